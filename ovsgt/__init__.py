@@ -1,0 +1,1 @@
+"""OV-SGT: scene graphs over any predicates that you name."""

@@ -1,0 +1,1 @@
+"""The frozen detector, the features pooled from it, and their store."""

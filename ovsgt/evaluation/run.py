@@ -1,0 +1,110 @@
+"""Evaluate a network and the frequency baseline on the validation and test splits."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+
+from ovsgt import ragged, words
+from ovsgt.corpus import Corpus
+from ovsgt.evaluation import metrics
+from ovsgt.evaluation.baseline import FrequencyBaseline
+from ovsgt.evaluation.ceilings import reachable
+from ovsgt.evaluation.tasks import TASKS, Prediction, Predictor, with_ranking
+from ovsgt.model.network import Network
+from ovsgt.model.scoring import PredicateScorer, ScoringParams
+from ovsgt.params import params
+from ovsgt.ranking import rank
+from ovsgt.scenes import SPLITS, TEST, TRAIN, Scenes
+from ovsgt.text import TextEmbeddings
+from ovsgt.world import World
+
+
+@params
+class EvaluateParams(ScoringParams):
+    export: bool
+
+
+@dataclass(frozen=True)
+class Result:
+    """One task on one split."""
+
+    truth: Scenes
+    hits: np.ndarray  # [R, variants], from `metrics.first_hits`
+    model: dict[str, float]
+    baseline: dict[str, float]
+    ceilings: dict[str, float]
+
+
+class Evaluator:
+    def __init__(
+        self, corpus: Corpus, text: TextEmbeddings, network: Network, params: ScoringParams, world: World
+    ) -> None:
+        self.corpus, self.network, self.world = corpus, network, world
+        data = corpus.annotations
+        scorer = PredicateScorer(network, data.predicates, torch.from_numpy(text.predicates), params)
+        self.predictor = Predictor(corpus, network, scorer, torch.from_numpy(text.names))
+        self.train = data.take(data.split(TRAIN))
+        seen = words.lookup(data.predicates, network.card.predicates) >= 0
+        self.baseline = FrequencyBaseline(self.train.keep_relations(seen[self.train.relations[:, 1]]))
+
+    def images(self, split: int, task: str) -> np.ndarray:
+        """The images that count. Tasks that need photos run only if every test image has one."""
+        data, has_photo = self.corpus.annotations, self.corpus.has_photo
+        related = np.diff(data.relation_offsets) > 0
+        counted = related & (data.splits == split)
+        if task != "predcls":
+            counted &= has_photo & has_photo[related & (data.splits == TEST)].all()
+            counted &= self.network.card.knows_photos
+        return np.flatnonzero(counted)
+
+    def split(
+        self,
+        split: int,
+        tasks: Sequence[str] = tuple(TASKS),
+        keep: Callable[[str, Prediction], None] | None = None,
+    ) -> dict[str, Result]:
+        """The tasks that can run on a split. `keep` sees each prediction that this process makes."""
+        return {task: self._task(split, task, keep) for task in tasks if len(self.images(split, task))}
+
+    @torch.inference_mode()
+    def _task(self, split: int, task: str, keep: Callable[[str, Prediction], None] | None) -> Result:
+        corpus, world = self.corpus, self.world
+        images = self.images(split, task)
+        truth = corpus.annotations.take(images)
+        chunks = corpus.chunks(self.predictor.graphs(task, images), world.device.type)
+        variants = len(metrics.VARIANTS)
+        # The model's hits, the baseline's and the ceilings. Each row is written by one process.
+        table = np.zeros((len(truth.relations), 2 * variants + 2), dtype=np.int32)
+        for graphs in world.progress(world.share(chunks), f"{TASKS[task]}, {SPLITS[split]}"):
+            prediction = self.predictor(task, graphs)
+            places = np.searchsorted(images, corpus.image_of(graphs))
+            rows, _ = ragged.take(truth.relation_offsets, places)
+            table[rows] = self._match(truth.take(places), prediction)
+            if keep:
+                keep(task, prediction)
+        table = world.sum(torch.from_numpy(table).to(world.device)).cpu().numpy()
+        hits, baseline_hits, found = np.split(table, [variants, 2 * variants], axis=1)
+        held_out = self.network.card.held_out
+        boxes, pruning = metrics.image_weights(truth) @ found
+        return Result(
+            truth=truth,
+            hits=hits,
+            model=metrics.recalls(truth, hits, self.train, held_out),
+            baseline=metrics.recalls(truth, baseline_hits, self.train, held_out),
+            ceilings={"boxes": float(boxes), "pruning": float(pruning)},
+        )
+
+    def _match(self, truth: Scenes, prediction: Prediction) -> np.ndarray:
+        scenes, batch = prediction.scenes, prediction.batch
+        complete, scores = self.baseline(batch, scenes.labels)
+        guessed = rank(complete, scores, prediction.box_scores.cpu(), metrics.MISSED, metrics.PAPER_TOP)
+        ends = batch.subjects.cpu().numpy(), batch.objects.cpu().numpy()
+        return np.hstack(
+            [
+                metrics.first_hits(truth, scenes),
+                metrics.first_hits(truth, with_ranking(scenes, guessed)),
+                reachable(truth, scenes.boxes, scenes.box_offsets, *ends),
+            ]
+        )

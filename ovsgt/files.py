@@ -1,0 +1,83 @@
+"""Reading text, and writing files that are either whole or absent."""
+
+import dataclasses
+import json
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+import h5py
+import numpy as np
+
+from ovsgt.errors import InputError
+
+T = TypeVar("T")
+
+
+@contextmanager
+def open_text(path: Path) -> Iterator[Any]:
+    """Open a user's UTF-8 file, with or without a byte-order mark."""
+    try:
+        with path.open(encoding="utf-8-sig") as file:
+            yield file
+    except UnicodeDecodeError:
+        raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
+
+
+def remove(path: Path) -> None:
+    """Delete a file or a folder, if it is there."""
+    if path.is_dir():
+        shutil.rmtree(path)
+    else:
+        path.unlink(missing_ok=True)
+
+
+@contextmanager
+def atomic(path: Path) -> Iterator[Path]:
+    """Yield a path to write a file or folder to. It becomes `path` only if the block succeeds."""
+    partial = path.with_name(path.name + ".partial")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    remove(partial)
+    try:
+        yield partial
+        if path.is_dir():
+            remove(path)
+        partial.replace(path)
+    finally:
+        remove(partial)
+
+
+def write_text(path: Path, text: str) -> None:
+    with atomic(path) as partial:
+        partial.write_text(text, encoding="utf-8", newline="\n")
+
+
+def write_json(path: Path, value: Any) -> None:
+    write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
+
+
+def put(file: h5py.File, **values: Any) -> None:
+    """Store arrays as they are, and anything else as JSON text."""
+    for name, value in values.items():
+        file[name] = value if isinstance(value, np.ndarray) else json.dumps(value)
+
+
+def get(file: h5py.File, name: str) -> Any:
+    """Read back what `put` stored."""
+    value = file[name][()]
+    return json.loads(value) if isinstance(value, bytes) else value
+
+
+def save(path: Path, table: Any) -> None:
+    """Write a dataclass to HDF5. Equal values give equal bytes."""
+    with atomic(path) as partial, h5py.File(partial, "w") as file:
+        put(file, **vars(table))
+
+
+def load(path: Path, cls: type[T]) -> T:
+    """Read a dataclass from HDF5."""
+    fields = dataclasses.fields(cls)  # type: ignore[arg-type]
+    with h5py.File(path) as file:
+        return cls(**{field.name: get(file, field.name) for field in fields})

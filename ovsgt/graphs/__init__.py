@@ -1,0 +1,1 @@
+"""From boxes to graphs: pruning, positional encoding and matching."""

@@ -1,0 +1,68 @@
+"""The graphs of a whole data set: what `graphs.h5` holds."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from joblib import Parallel, delayed
+from tqdm import tqdm
+
+from ovsgt import ragged
+from ovsgt.detection.store import Detections
+from ovsgt.graphs.matching import match, name_similarity
+from ovsgt.graphs.structure import GraphParams, Structure, build_structure
+from ovsgt.scenes import Annotations, Scenes
+
+CHUNK_IMAGES = 500
+PARALLEL_FROM = 200_000  # Detected boxes; with fewer, starting processes costs more than it saves.
+
+
+@dataclass(frozen=True, kw_only=True)
+class Graphs(Structure):
+    """Rows are all annotated boxes, then all detected boxes."""
+
+    matches: np.ndarray  # [N] the place in its image of the annotated box that a node stands for
+    params: dict[str, Any]
+
+
+def build_graphs(annotations: Annotations, detections: Detections, params: GraphParams) -> Graphs:
+    similarity = name_similarity(detections.class_names, annotations.names)
+    chunks = np.split(np.arange(len(annotations)), range(CHUNK_IMAGES, len(annotations), CHUNK_IMAGES))
+
+    def job(images: np.ndarray) -> Any:
+        rows, offsets = ragged.take(detections.offsets, images)
+        found = detections.boxes[rows], offsets, detections.classes[rows]
+        return delayed(_chunk)(annotations.take(images), *found, similarity, params)
+
+    processes = -1 if len(detections.boxes) >= PARALLEL_FROM else 1
+    results = Parallel(processes, return_as="generator", max_nbytes=None)(map(job, chunks))
+    bar = tqdm(results, desc="Building graphs", total=len(chunks), delay=1, leave=False)
+    annotated, detected, matches = zip(*bar, strict=True)
+    return Graphs(
+        neighbours=np.concatenate([part.neighbours for part in annotated + detected]),
+        eigenvectors=np.concatenate([part.eigenvectors for part in annotated + detected]),
+        matches=np.concatenate([ragged.positions(annotations.box_offsets), *matches], dtype=np.int16),
+        params=vars(params),
+    )
+
+
+def _chunk(
+    truth: Scenes,
+    boxes: np.ndarray,
+    offsets: np.ndarray,
+    classes: np.ndarray,
+    similarity: np.ndarray,
+    params: GraphParams,
+) -> tuple[Structure, Structure, np.ndarray]:
+    matches = np.empty(len(boxes), dtype=np.int16)
+    for image in np.flatnonzero(np.diff(offsets)):
+        found, true = slice(*offsets[image : image + 2]), slice(*truth.box_offsets[image : image + 2])
+        alike = similarity[:, truth.labels[true]][classes[found]]
+        matches[found] = match(
+            boxes[found], truth.boxes[true], alike, params.match_alpha, params.match_min_iou
+        )
+    return (
+        build_structure(truth.boxes, truth.box_offsets, truth.sizes, params),
+        build_structure(boxes, offsets, truth.sizes, params),
+        matches,
+    )

@@ -1,0 +1,59 @@
+"""UniMP's attention (Shi et al., 2021), as in §3.5.3."""
+
+import warnings
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+with warnings.catch_warnings(action="ignore"):  # PyG's import uses deprecated parts of torch.
+    from torch_geometric.nn import TransformerConv
+
+
+class UniMP(TransformerConv):
+    """PyG's `TransformerConv` with edge features and a gated residual, in fewer passes.
+
+    α_ij = softmax_j(q_i · (k_j + W e_ij) / √d), m_i = Σ_j α_ij (v_j + W e_ij), and the output is
+    β_i r_i + (1 - β_i) m_i. The weights and results are those of the parent class.
+    """
+
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__(width, width // heads, heads, beta=True, edge_dim=width)
+        # Summing within heads and spreading over them are faster as products with this matrix.
+        self.register_buffer(
+            "head_of", torch.eye(heads).repeat_interleave(width // heads, dim=1), persistent=False
+        )
+
+    def forward(self, x: Tensor, edge_index: tuple[Tensor, Tensor], edge_attr: Tensor) -> Tensor:
+        """Nodes [N, D] gather along edges (source [E], target [E]) with features [E, D]."""
+        j, i = edge_index
+        maps = self.lin_query, self.lin_key, self.lin_value, self.lin_skip
+        weight, bias = torch.cat([m.weight for m in maps]), torch.cat([m.bias for m in maps])
+        query, key, value, root = F.linear(x, weight, bias).chunk(4, dim=1)
+        edge = self.lin_edge(edge_attr)
+
+        products = gather(key, j).add_(edge) * gather(query, i)
+        logits = F.linear(products, self.head_of * self.out_channels**-0.5).float()
+        with torch.no_grad():
+            peaks = logits.new_zeros(len(x), self.heads)
+            peaks.scatter_reduce_(0, i[:, None].expand_as(logits), logits, "amax", include_self=False)
+        weights = (logits - peaks.index_select(0, i)).exp()
+        messages = gather(value, j).add_(edge) * (weights @ self.head_of)
+        totals = add_up(weights, i, len(x)).clamp(min=1)  # Below 1 only where no edge arrives.
+        message = add_up(messages.float(), i, len(x)) / (totals @ self.head_of)
+
+        on_message, on_root, on_difference = self.lin_beta.weight.chunk(3, dim=1)
+        gate = F.linear(message, on_message + on_difference) + F.linear(root, on_root - on_difference)
+        return torch.lerp(message, root.float(), gate.float().sigmoid())
+
+
+def gather(table: Tensor, rows: Tensor) -> Tensor:
+    """table[rows], with a backward pass that is fast and deterministic on a CPU."""
+    return table.contiguous().index_select(0, rows)
+
+
+def add_up(values: Tensor, rows: Tensor, size: int) -> Tensor:
+    """The sums [size, D] of values [E, D] by row."""
+    return values.new_zeros(size, values.shape[1]).scatter_add_(
+        0, rows[:, None].expand_as(values), values
+    )

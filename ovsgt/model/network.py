@@ -1,0 +1,127 @@
+"""A trained model: its card, its weights, and the folder that holds both."""
+
+import dataclasses
+import json
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors import SafetensorError
+from safetensors.torch import load_file, save
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from ovsgt import files
+from ovsgt.detection.features import unpack, unpacked_width
+from ovsgt.errors import InputError
+from ovsgt.graphs.structure import GraphParams
+from ovsgt.model import geometry
+from ovsgt.model.batch import Batch
+from ovsgt.model.naming import Namer
+from ovsgt.model.transformer import GraphTransformer, Inputs, ModelParams
+from ovsgt.params import Count, Natural, Positive, params, parse
+
+FORMAT_VERSION = 1
+CARD, WEIGHTS = "model.json", "model.safetensors"
+REFERENCE_PAIRS = 1024
+
+
+@params
+class Card:
+    """All that is not a tensor."""
+
+    model: ModelParams
+    graph: GraphParams
+    detector: dict[str, Any]
+    text: dict[str, Any]
+    text_width: Count
+    names: list[str]  # Those of the training split.
+    predicates: list[str]  # Those that training saw.
+    held_out: list[str]
+    knows_photos: bool
+    context_rounds: Natural
+    has_relatedness: bool
+    temperature: Positive
+    focal_temperature: Positive
+    precision: str
+
+
+class Network(nn.Module):
+    def __init__(self, card: Card) -> None:
+        super().__init__()
+        self.card = card
+        text, width = card.text_width, card.model.width
+        visual, rich = unpacked_width(card.detector["classes"]), card.model.rich_geometry
+        self.transformer = GraphTransformer(
+            card.model, text_width=text, visual_width=visual, eigenvectors=card.graph.eigenvectors
+        )
+        self.namer = Namer(len(card.names), visual, text, card.context_rounds)
+        self.names = nn.Buffer(torch.zeros(len(card.names), text))
+        self.predicates = nn.Buffer(torch.zeros(len(card.predicates), text))
+        # What training adds to the predicates' embeddings: Table 4's "fine-tuned CLIP".
+        self.tuning = nn.Parameter(torch.zeros_like(self.predicates), requires_grad=False)
+        self.frequencies = nn.Buffer(torch.zeros(len(card.predicates)))
+        # The training means of `Inputs`, end to end: TDE's X* and Z*.
+        position = geometry.position_width(card.graph.eigenvectors, rich)
+        self._input_widths = [width, width, position, geometry.layout_width(rich)]
+        self.input_means = nn.Buffer(torch.zeros(sum(self._input_widths)))
+        # A sample of related training pairs and their objects' names, to measure new words on.
+        self.reference = nn.Buffer(torch.zeros(REFERENCE_PAIRS, width))
+        self.reference_objects = nn.Buffer(torch.zeros(REFERENCE_PAIRS, dtype=torch.long))
+
+    @property
+    def device(self) -> torch.device:
+        return self.names.device
+
+    def _centred(self, embeddings: Tensor, known: Tensor) -> Tensor:
+        return F.normalize(embeddings - self.card.model.centre_text * known.mean(dim=0))
+
+    def name_vectors(self, embeddings: Tensor) -> Tensor:
+        """Text embeddings of any names [V, T] → the unit vectors that the networks use."""
+        return self._centred(embeddings, self.names)
+
+    def predicate_vectors(self, embeddings: Tensor) -> Tensor:
+        """Text embeddings of any predicates [P, T] → the unit vectors p_k of Eq. 2."""
+        return self._centred(embeddings, self.predicates)
+
+    def seen_vectors(self) -> Tensor:
+        """p_k [K, T] of the predicates that training saw."""
+        return self.predicate_vectors(self.predicates + self.tuning)
+
+    def inputs(self, batch: Batch, names: Tensor, labels: Tensor) -> Inputs:
+        return self.transformer.inputs(batch, unpack(batch.features), names, labels)
+
+    def mean_inputs(self, like: Inputs) -> Inputs:
+        means = self.input_means.split(self._input_widths)
+        return Inputs(*(mean.expand_as(part) for mean, part in zip(means, like, strict=True)))
+
+    def name(self, batch: Batch) -> tuple[Tensor, Tensor]:
+        """Each box's place in `card.names` [N], and that name's probability [N]."""
+        return self.namer(batch, self.name_vectors(self.names))
+
+    def save(self, folder: Path) -> None:
+        with files.atomic(folder) as partial:
+            card = {"format_version": FORMAT_VERSION} | dataclasses.asdict(self.card)
+            files.write_json(partial / CARD, card)
+            (partial / WEIGHTS).write_bytes(save(self.state_dict()))
+
+    @staticmethod
+    def load(folder: Path, device: torch.device) -> "Network":
+        try:
+            card = json.loads((folder / CARD).read_bytes())
+            version = card.pop("format_version")
+            if version > FORMAT_VERSION:
+                raise InputError(
+                    f"{folder}: model format version {version} is newer than this release reads "
+                    f"({FORMAT_VERSION}); upgrade ovsgt"
+                )
+            network = Network(parse(Card, card, str(folder / CARD)))
+            network.load_state_dict(load_file(folder / WEIGHTS))
+        except InputError:
+            raise
+        except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
+            raise InputError(
+                f"{folder}: not a whole model ({str(error).splitlines()[0]}); "
+                f"give a folder with the {CARD} and {WEIGHTS} that `train` wrote"
+            ) from None
+        return network.to(device).eval()

@@ -1,0 +1,1 @@
+"""Losses, training examples and the loop."""

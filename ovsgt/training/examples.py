@@ -1,0 +1,110 @@
+"""Training batches for the graph transformer: augmented graphs with labelled edges."""
+
+from typing import Annotated
+
+import numpy as np
+import torch
+from pydantic import Field
+from torch import Tensor
+
+from ovsgt import ragged, words
+from ovsgt.corpus import Corpus
+from ovsgt.model.batch import Batch
+from ovsgt.model.network import Card
+from ovsgt.params import Share, params
+from ovsgt.scenes import TRAIN
+from ovsgt.training.loop import Examples, LoopParams
+from ovsgt.world import World
+
+
+@params
+class ExampleParams(LoopParams):
+    flip: Share
+    flip_eigenvectors: Share
+    jitter: Annotated[float, Field(ge=0, lt=0.5)]
+    name_dropout: Share
+    hide_features: Share
+    predicted_names: Share
+
+
+def augment(batch: Batch, flipped: np.ndarray, params: ExampleParams, random: np.random.Generator) -> Batch:
+    """Mirror the `flipped` [G] graphs, jitter boxes, and draw the eigenvectors' signs."""
+    counts = np.diff(batch.offsets.numpy())
+    boxes, eigenvectors = batch.boxes.numpy(), batch.eigenvectors.numpy()
+    mirrored = boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [1, 0, 1, 0]
+    boxes = np.where(np.repeat(flipped, counts)[:, None], mirrored, boxes)
+    sides = np.tile(boxes[:, 2:] - boxes[:, :2], 2)
+    boxes = (boxes + sides * random.uniform(-params.jitter, params.jitter, boxes.shape)).clip(0, 1)
+    negated = random.random((len(counts), eigenvectors.shape[1])) < params.flip_eigenvectors
+    return batch._replace(
+        boxes=torch.from_numpy(boxes.astype(np.float32)),
+        eigenvectors=torch.from_numpy(np.where(np.repeat(negated, counts, 0), -eigenvectors, eigenvectors)),
+    )
+
+
+class RelationExamples(Examples):
+    """Each image gives its annotated graph and, with a photo, its detected graph (§3.4.1)."""
+
+    def __init__(
+        self, corpus: Corpus, card: Card, named: np.ndarray, params: ExampleParams, world: World
+    ) -> None:
+        """`named` holds the namer's name for each node of the corpus, or -1."""
+        data = corpus.annotations
+        train = data.split(TRAIN)
+        super().__init__(train[np.diff(data.relation_offsets)[train] > 0], params, world)
+        self.corpus, self.named, self.params = corpus, named, params
+        self.size = len(card.predicates)
+        self.name_places = np.append(words.lookup(data.names, card.names), -1)
+        # -1 for a held-out predicate: from here on, nothing tells one from another.
+        self.places = words.lookup(data.predicates, card.predicates)
+        self.mirrored_places = words.lookup(map(words.mirror, data.predicates), card.predicates)
+        self.mirrored_places[self.places < 0] = -1
+
+    def example(
+        self, images: np.ndarray, random: np.random.Generator
+    ) -> tuple[Batch, Tensor, Tensor, Tensor]:
+        """The batch, its names [N], the edges to learn from [L + U], and the targets [L, K]."""
+        corpus, data, params = self.corpus, self.corpus.annotations, self.params
+        graphs = np.concatenate([images, corpus.detected(images)])
+        rows, offsets = corpus.nodes(graphs)
+        relation_rows, relation_offsets = ragged.take(data.relation_offsets, corpus.image_of(graphs))
+        relations, graph = data.relations[relation_rows], ragged.owners(relation_offsets)
+
+        # "Left of" can be mirrored only if "right of" is learnt too.
+        plain, mirrored = self.places[relations[:, 1]], self.mirrored_places[relations[:, 1]]
+        flipped = random.random(len(graphs)) < params.flip
+        flipped[graph[(plain >= 0) & (mirrored < 0)]] = False
+        batch = corpus.batch(graphs, hidden=random.random(len(graphs)) < params.hide_features)
+        batch = augment(batch, flipped, params, random)
+
+        true, named = self.name_places[corpus.true_labels(graphs)], self.named[rows]
+        guessed = np.repeat(random.random(len(graphs)) < params.predicted_names, np.diff(offsets))
+        labels = np.where((true < 0) | (guessed & (named >= 0)), named, true)
+        if self.params.name_dropout:
+            labels[random.random(len(labels)) < params.name_dropout] = -1
+
+        edge = _find_edges(batch, corpus.graphs.matches[rows], graph, relations)
+        predicates = np.where(flipped[graph], mirrored, plain)
+        known = (edge >= 0) & (predicates >= 0)
+        labelled, target_rows = np.unique(edge[known], return_inverse=True)
+        targets = np.zeros((len(labelled), self.size), dtype=np.float32)
+        targets[target_rows, predicates[known]] = 1
+        # A pair with only held-out labels is neither labelled nor unrelated.
+        unrelated = np.ones(len(batch.subjects), dtype=bool)
+        unrelated[edge[edge >= 0]] = False
+        chosen = np.concatenate([labelled, np.flatnonzero(unrelated)])
+        return batch, torch.from_numpy(labels).long(), torch.from_numpy(chosen), torch.from_numpy(targets)
+
+
+def _find_edges(batch: Batch, matches: np.ndarray, graph: np.ndarray, relations: np.ndarray) -> np.ndarray:
+    """The edge [R] that joins the nodes matched to each relation's boxes, or -1."""
+    nodes = len(matches)
+    width = max(matches.max(initial=0), relations.max(initial=0)) + 2
+    node_of = np.full((len(batch.offsets) - 1, width), -1)
+    node_of[ragged.owners(batch.offsets.numpy()), matches] = np.arange(nodes)  # -1: a spare column
+    i, j = node_of[graph, relations[:, 0]], node_of[graph, relations[:, 2]]
+    keys = np.where((i >= 0) & (j >= 0), i * nodes + j, nodes**2)
+    found, edges = ragged.join(keys, batch.subjects.numpy() * nodes + batch.objects.numpy())
+    edge = np.full(len(relations), -1)
+    edge[found] = edges
+    return edge

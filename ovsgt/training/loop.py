@@ -1,0 +1,170 @@
+"""The optimisation loop of §4.1: the same for one process and for many, and resumable."""
+
+import math
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import deepcopy
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.nn.parallel import DistributedDataParallel
+from torch.utils.data import DataLoader, Dataset
+
+from ovsgt import files
+from ovsgt.errors import InputError
+from ovsgt.params import Count, Natural, Positive, Weight, params
+from ovsgt.world import Precision, World, autocast, resolve
+
+CHECKPOINT_STEPS = 200
+WARM_UP = 0.05
+
+
+@params
+class LoopParams:
+    epochs: Count
+    batch_size: Count
+    seed: Natural
+    optimiser: Literal["adam", "adamw"]
+    learning_rate: Positive
+    weight_decay: Weight
+    schedule: Literal["constant", "cosine"]
+    clip_norm: Positive
+    precision: Precision
+
+
+class Examples(Dataset[Any], ABC):
+    """This process's share of each step's batch. It depends on the seed and the step alone."""
+
+    def __init__(self, images: np.ndarray, params: LoopParams, world: World) -> None:
+        self.images, self.loop, self.world = images, params, world
+        self.steps = math.ceil(len(images) / params.batch_size)  # In an epoch.
+        self._epoch, self._order = -1, images
+
+    def __getitem__(self, step: int) -> Any:
+        epoch, place = divmod(step, self.steps)
+        seed, size = self.loop.seed, self.loop.batch_size
+        if epoch != self._epoch:
+            self._epoch, self._order = epoch, np.random.default_rng([seed, epoch]).permutation(self.images)
+        images = self.world.share(self._order[place * size : (place + 1) * size])
+        return self.example(images, np.random.default_rng([seed, epoch, place + 1, self.world.rank]))
+
+    @abstractmethod
+    def example(self, images: np.ndarray, random: np.random.Generator) -> Any:
+        """The objective's arguments for some images, perhaps none. Each has a `to` method."""
+
+
+class Objective(nn.Module):
+    """Its `forward` gives a sum [T] and a count [T] for each term in `weights`."""
+
+    weights: dict[str, float]
+
+
+def backward(
+    objective: nn.Module, example: Any, weights: Tensor, scaler: Any, precision: Precision, world: World
+) -> Tensor:
+    """Accumulate the gradient of the global batch's loss. Returns this process's part of each term."""
+    with autocast(precision, world.device):
+        sums, counts = objective(*(part.to(world.device, non_blocking=True) for part in example))
+    terms = sums / world.sum(counts).clamp(min=1)
+    scaler.scale(terms @ weights * world.size).backward()  # DDP then averages over the ranks.
+    return terms.detach()
+
+
+def _rate(step: int, steps: int, params: LoopParams) -> float:
+    if params.schedule == "constant":
+        return params.learning_rate
+    warm = min((step + 1) / (WARM_UP * steps), 1)
+    return params.learning_rate * warm * (1 + math.cos(math.pi * step / steps)) / 2
+
+
+def fit(
+    objective: Objective,
+    examples: Examples,
+    checkpoint: Path,
+    label: str,
+    validate: Callable[[], float] | None = None,
+) -> list[dict[str, float]]:
+    """Train `objective`, going on from `checkpoint` if it exists, and return each epoch's figures.
+
+    The weights left in place are those that `validate` rated highest, or else the last.
+    """
+    params, world, device = examples.loop, examples.world, examples.world.device
+    precision = resolve(params.precision, device)
+    trained = [weight for weight in objective.parameters() if weight.requires_grad]
+    kind = torch.optim.AdamW if params.optimiser == "adamw" else torch.optim.Adam
+    optimiser = kind(trained, params.learning_rate, weight_decay=params.weight_decay, fused=True)
+    scaler = torch.GradScaler(device.type, enabled=precision == "fp16")
+    weights = torch.tensor(list(objective.weights.values()), device=device)
+    stateful: dict[str, Any] = {"model": objective, "optimiser": optimiser, "scaler": scaler}
+
+    state: dict[str, Any] = {"step": 0, "terms": torch.zeros_like(weights), "history": [], "best": None}
+    if checkpoint.exists():
+        state = torch.load(checkpoint, map_location=device, weights_only=True)
+        for name, part in stateful.items():
+            part.load_state_dict(state.pop(name))
+    module = objective if world.size == 1 else DistributedDataParallel(objective, broadcast_buffers=False)
+
+    steps = params.epochs * examples.steps
+    todo = range(state["step"], steps)
+    loader = DataLoader(
+        examples,
+        batch_size=None,
+        sampler=todo,
+        num_workers=world.workers,
+        pin_memory=device.type == "cuda",
+        generator=torch.Generator(),
+    )
+    bar = world.progress(loader, label, total=steps, initial=todo.start, unit="step")
+    terms = torch.zeros_like(weights)
+    for step, example in enumerate(bar, start=todo.start):
+        if step == state["step"]:  # Seeding after each checkpoint makes a resumed run the same.
+            torch.manual_seed(np.random.default_rng([params.seed, step, world.rank]).integers(2**63))
+            objective.train()
+        optimiser.param_groups[0]["lr"] = _rate(step, steps, params)
+        optimiser.zero_grad()
+        terms += backward(module, example, weights, scaler, precision, world)
+        scaler.unscale_(optimiser)
+        nn.utils.clip_grad_norm_(trained, params.clip_norm, foreach=True)
+        scaler.step(optimiser)
+        scaler.update()
+
+        # Only here does the host wait for the device.
+        epoch, place = divmod(step + 1, examples.steps)
+        if place % CHECKPOINT_STEPS == 0:
+            state["step"], state["terms"] = step + 1, state["terms"] + world.sum(terms)
+            terms.zero_()
+            if not all(tensor.isfinite().all() for tensor in (state["terms"], *trained)):
+                raise InputError(
+                    f"{label}: the loss is not finite by step {step + 1}, and no model is saved; "
+                    "lower train.learning_rate or set train.precision=fp32"
+                )
+            if place == 0:
+                bar.set_postfix(_end_epoch(objective.eval(), state, epoch, examples.steps, validate))
+            if world.leads:
+                with files.atomic(checkpoint) as partial, partial.open("wb") as file:
+                    torch.save(state | {name: x.state_dict() for name, x in stateful.items()}, file)
+    if state["best"]:
+        objective.load_state_dict(state["best"])
+    objective.eval()
+    return state["history"]
+
+
+def _end_epoch(
+    objective: Objective,
+    state: dict[str, Any],
+    epoch: int,
+    steps: int,
+    validate: Callable[[], float] | None,
+) -> dict[str, float]:
+    terms = dict(zip(objective.weights, (state["terms"] / steps).tolist(), strict=True))
+    figures = {"loss": sum(objective.weights[name] * term for name, term in terms.items())}
+    if validate:
+        figures["validation"] = validate()
+        if all(figures["validation"] >= row["validation"] for row in state["history"]):
+            state["best"] = deepcopy(objective.state_dict())
+    state["history"].append({"epoch": epoch} | figures | terms)
+    state["terms"] = torch.zeros_like(state["terms"])
+    return figures

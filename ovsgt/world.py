@@ -1,0 +1,111 @@
+"""The processes and devices of a run. They come from the environment, never from params."""
+
+import os
+import shlex
+import subprocess
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from datetime import timedelta
+from typing import Any, Literal, TypeVar
+
+import torch
+from torch import Tensor, distributed
+from tqdm import tqdm
+
+T = TypeVar("T")
+
+Precision = Literal["auto", "fp32", "bf16", "fp16"]
+DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
+
+
+def default_device() -> torch.device:
+    """`OVSGT_DEVICE`, else CUDA or Apple's MPS where present, else the CPU."""
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    return torch.device(os.environ.get("OVSGT_DEVICE") or accelerator or "cpu")
+
+
+def resolve(precision: Precision, device: torch.device) -> Precision:
+    """Turn "auto" into bf16 where the hardware has it, fp16 on older GPUs, and fp32 elsewhere."""
+    if precision != "auto":
+        return precision
+    if device.type == "cuda":
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    features = torch.cpu.get_capabilities()
+    has_bf16 = any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))
+    return "bf16" if device.type == "cpu" and has_bf16 else "fp32"
+
+
+def autocast(precision: Precision, device: torch.device) -> torch.autocast:
+    """Mixed precision, or with "fp32" an island of full precision inside it."""
+    if precision == "fp32":
+        return torch.autocast(device.type, enabled=False)
+    return torch.autocast(device.type, DTYPES[precision])
+
+
+@dataclass(frozen=True)
+class World:
+    """This process's place among those that share the work."""
+
+    device: torch.device
+    rank: int = 0
+    size: int = 1
+
+    @property
+    def leads(self) -> bool:
+        """Whether this is the one process that writes outputs and prints."""
+        return self.rank == 0
+
+    @property
+    def workers(self) -> int:
+        """How many helper processes prepare batches: `OVSGT_WORKERS`, by default 6 a GPU."""
+        return int(os.environ.get("OVSGT_WORKERS", 6 if self.device.type == "cuda" else 0))
+
+    def share(self, items: Any) -> Any:
+        """This process's items. Each item goes to exactly one process, with no padding."""
+        return items[self.rank :: self.size]
+
+    def sum(self, tensor: Tensor) -> Tensor:
+        if self.size > 1:
+            distributed.all_reduce(tensor)
+        return tensor
+
+    def gather(self, value: T) -> list[T]:
+        """Every process's value, in order of rank. Also serves as a barrier."""
+        values = [value] * self.size
+        if self.size > 1:
+            distributed.all_gather_object(values, value)
+        return values
+
+    def progress(self, items: Iterable[T] | None, label: str, **options: Any) -> "tqdm[T]":
+        return tqdm(items, desc=label, disable=not self.leads, delay=1, leave=False, **options)
+
+
+@contextmanager
+def launch(module: str) -> Iterator[World]:
+    """Join this run's world, first starting `module` again on every GPU if there are several.
+
+    `OVSGT_PROCESSES` overrides the count, and `OVSGT_LAUNCHER` the whole torchrun command.
+    """
+    device = default_device()
+    if "LOCAL_RANK" not in os.environ:
+        gpus = torch.cuda.device_count() if device == torch.device("cuda") else 1
+        processes = int(os.environ.get("OVSGT_PROCESSES", gpus))
+        launcher = shlex.split(os.environ.get("OVSGT_LAUNCHER", ""))
+        if processes > 1 and not launcher:
+            launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=1"]
+            launcher += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0"]
+            launcher += ["--local-addr=127.0.0.1", f"--nproc-per-node={processes}"]
+        if launcher:
+            raise SystemExit(subprocess.call([*launcher, "-m", module]))
+        yield World(device)
+        return
+    if device.type == "cuda":
+        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
+        torch.cuda.set_device(device)
+    # The launcher ends all ranks when one dies; the long timeout lets a slow rank finish.
+    backend = distributed.get_default_backend_for_device(device)
+    distributed.init_process_group(backend, timeout=timedelta(hours=2))
+    yield World(device, distributed.get_rank(), distributed.get_world_size())
+    distributed.destroy_process_group()
