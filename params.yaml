@@ -27,6 +27,7 @@ model:
   dropout: 0.1
   rich_geometry: true
   centre_text: true
+  frequency_prior: true
   head: mlp
 naming:
   shrinkage: 15000
@@ -41,18 +42,18 @@ loss:
   temperature: 0.07
   margin: 0.3
   focal_temperature: 0.1
-  focal_bias: -5
+  focal_bias: 0
   focal_gamma: 2.0
   focal_alpha: 0.25
   predicate_weighting: true
   max_weight: 10
   held_out_negatives: false
 train:
-  epochs: 10
+  epochs: 14
   batch_size: 32
   seed: 0
   optimiser: adamw
-  learning_rate: 0.003
+  learning_rate: 0.002
   weight_decay: 0.05
   schedule: cosine
   clip_norm: 1.0

@@ -88,6 +88,11 @@ class Network(nn.Module):
         """p_k [K, T] of the predicates that training saw."""
         return self.predicate_vectors(self.predicates + self.tuning)
 
+    def prior(self) -> Tensor:
+        """What frequency adds to each seen predicate's similarity [K]: τ log p(k), or 0."""
+        shares = self.frequencies / self.frequencies.sum()
+        return self.card.model.frequency_prior * self.card.temperature * shares.log()
+
     def inputs(self, batch: Batch, names: Tensor, labels: Tensor) -> Inputs:
         return self.transformer.inputs(batch, unpack(batch.features), names, labels)
 

@@ -52,6 +52,7 @@ class PredicateScorer:
         card, transformer = self.network.card, self.network.transformer
         cosines = total_direct_effect([transformer.cosines(z, self.vectors) for z in fused])
         seen = len(card.predicates)
+        cosines[:, :seen] += self.network.prior()
         if card.has_relatedness:
             logits = cosines / card.temperature
             related = total_direct_effect([transformer.relatedness(z) for z in fused])

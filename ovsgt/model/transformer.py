@@ -22,6 +22,7 @@ class ModelParams:
     dropout: Annotated[float, Field(ge=0, lt=1)]
     rich_geometry: bool
     centre_text: bool
+    frequency_prior: bool
     head: Literal["linear", "mlp"]
 
     @model_validator(mode="after")

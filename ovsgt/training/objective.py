@@ -20,6 +20,7 @@ class RelationObjective(Objective):
         self.weights = {name: getattr(params, name) for name in TERMS if getattr(params, name)}
         self.names = network.name_vectors(network.names)
         self.negatives = network.predicate_vectors(held_out[: None if params.held_out_negatives else 0])
+        self.prior = F.pad(network.prior(), (0, len(self.negatives)))
         network.transformer.related.requires_grad_(params.relatedness > 0)
 
     def forward(self, batch: Batch, labels: Tensor, chosen: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
@@ -30,7 +31,7 @@ class RelationObjective(Objective):
             # With a separate "related at all?" output, only labelled edges need their cosines.
             scored = chosen[: len(targets)] if self.params.relatedness else chosen
             outcome = Outcome(
-                cosines=transformer.cosines(gather(fused, scored), predicates),
+                cosines=transformer.cosines(gather(fused, scored), predicates) + self.prior,
                 targets=F.pad(targets, (0, len(self.negatives))),
                 relatedness=gather(transformer.relatedness(fused), chosen),
                 predicates=predicates,

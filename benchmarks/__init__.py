@@ -1,0 +1,1 @@
+"""Timings of the commands that users type, beside the plain way to do each job."""

@@ -1,0 +1,99 @@
+"""Generated data of real shapes. It serves for timing and tests, and says nothing of accuracy."""
+
+import io
+import json
+from pathlib import Path
+
+import h5py
+import numpy as np
+from PIL import Image
+
+from ovsgt import files, ragged
+from ovsgt.detection.features import CHANNELS
+from ovsgt.detection.store import Detections
+from ovsgt.formats.vg150 import CORRUPT_IDS
+from ovsgt.scenes import Annotations
+
+VG_IMAGES, VG_TEST, VG_RELATED_TRAIN, VG_RELATED_TEST = 108_073, 32_422, 62_723, 26_446
+NAMES, PREDICATES, RELATIONS, CLASSES = 150, 50, 7, 91
+SIZE = (500, 375)
+
+
+def _zipf(random: np.random.Generator, words: int, count: int) -> np.ndarray:
+    odds = 1 / np.arange(1, words + 1)
+    return random.choice(words, count, p=odds / odds.sum())
+
+
+def _boxes(random: np.random.Generator, count: int) -> np.ndarray:
+    """Centre and size [count, 4], as fractions."""
+    extent = random.uniform(0.05, 0.6, (count, 2))
+    return np.hstack([random.uniform(extent / 2, 1 - extent / 2), extent])
+
+
+def vg150(root: Path, images: int, boxes: int = 12, photos: bool = True) -> None:
+    """A folder in VG150's format, with the real shares of test images and of unrelated ones."""
+    random = np.random.default_rng(0)
+    (root / "VG_100K").mkdir(parents=True)
+    test, related_train, related_test = (
+        round(count * images / VG_IMAGES) for count in (VG_TEST, VG_RELATED_TRAIN, VG_RELATED_TEST)
+    )
+    rows = np.arange(images)
+    related = np.where(rows < images - test, rows < related_train, rows >= images - related_test)
+    first = ragged.to_offsets(related * RELATIONS)
+    subjects = random.integers(boxes, size=first[-1])
+    ends = np.stack([subjects, (subjects + random.integers(1, boxes, first[-1])) % boxes], axis=1)
+    with h5py.File(root / "VG-SGG.h5", "w") as file:
+        file["split"] = 2 * (rows >= images - test)
+        file["img_to_first_box"], file["img_to_last_box"] = rows * boxes, (rows + 1) * boxes - 1
+        file["img_to_first_rel"] = np.where(related, first[:-1], -1)
+        file["img_to_last_rel"] = np.where(related, first[1:] - 1, -1)
+        file["labels"] = _zipf(random, NAMES, images * boxes)[:, None] + 1
+        scale = np.tile(SIZE, 2) * 1024 / max(SIZE)
+        file["boxes_1024"] = (_boxes(random, images * boxes) * scale).astype(np.int32)
+        file["relationships"] = ends + ragged.owners(first)[:, None] * boxes
+        file["predicates"] = _zipf(random, PREDICATES, first[-1])[:, None] + 1
+    dictionaries = {
+        "idx_to_label": {n: f"thing {n}" for n in range(1, NAMES + 1)},
+        "idx_to_predicate": {n: f"relation {n}" for n in range(1, PREDICATES + 1)},
+    }
+    (root / "VG-SGG-dicts.json").write_text(json.dumps(dictionaries))
+    ids = [i for i in range(images + len(CORRUPT_IDS)) if i not in CORRUPT_IDS][:images]
+    index = [{"image_id": i, "width": SIZE[0], "height": SIZE[1]} for i in ids]
+    (root / "image_data.json").write_text(json.dumps(index))
+    Image.new("RGB", SIZE, "grey").save(jpeg := io.BytesIO(), "JPEG")
+    for i in ids if photos else ():
+        (root / "VG_100K" / f"{i}.jpg").write_bytes(jpeg.getvalue())
+
+
+def detections(annotations: Annotations, out: Path, queries: int = 100) -> None:
+    """A `detections.h5` that finds about half the annotated boxes, with features that hint at names."""
+    random = np.random.default_rng(0)
+    found, given = (annotations.has_photo * n for n in (queries, np.diff(annotations.box_offsets)))
+    offsets = ragged.to_offsets(found)
+    image, place = ragged.owners(offsets), ragged.positions(offsets)
+    centre, extent = np.split(_boxes(random, offsets[-1]).astype(np.float32), 2, axis=1)
+    boxes = np.hstack([centre - extent / 2, centre + extent / 2])
+    boxes *= np.tile(annotations.sizes, 2)[image]
+    labels = random.integers(len(annotations.names), size=len(boxes))
+    copies = (place < given[image]) & (random.random(len(boxes)) < 0.5)
+    sources = (annotations.box_offsets[image] + place)[copies]
+    boxes[copies], labels[copies] = annotations.boxes[sources] * 0.99, annotations.labels[sources]
+    table = Detections(
+        offsets=offsets,
+        boxes=boxes,
+        scores=(0.99 - place / (queries + 2)).astype(np.float32),
+        classes=(labels % CLASSES).astype(np.int16),
+        class_names=[f"class {n}" for n in range(CLASSES)],
+        feature_offsets=ragged.to_offsets(np.concatenate([given, found])),
+        provenance={"model": "generated", "short_side": 480, "precision": "fp32", "revision": ""},
+    )
+    pictured = annotations.has_photo[ragged.owners(annotations.box_offsets)]
+    labels = np.concatenate([annotations.labels[pictured], labels])
+    looks, noise = random.integers(0, 256, (2, 4096, CHANNELS + CLASSES), dtype=np.uint8)
+    with h5py.File(out, "w") as file:
+        features = file.create_dataset("features", (len(labels), looks.shape[1]), np.uint8)
+        for start in range(0, len(labels), 2**14):
+            some = labels[start : start + 2**14]
+            rows = looks[some] & noise[random.integers(len(noise), size=len(some))]
+            features[start : start + len(some)] = rows
+        files.put(file, **vars(table))

@@ -1,0 +1,162 @@
+# Each stage depends on the modules that it imports and no others, so that an edit to a loss never
+# reruns the detector. tests/test_pipeline.py checks these lists.
+stages:
+  prepare:
+    desc: Read the data set, check it, and split it.
+    cmd: python -m stages.prepare
+    params: [data]
+    deps:
+      - ${data.root}
+      - stages/prepare.py
+      - stages/common.py
+      - ovsgt/errors.py
+      - ovsgt/files.py
+      - ovsgt/formats
+      - ovsgt/params.py
+      - ovsgt/photos.py
+      - ovsgt/prepare.py
+      - ovsgt/ragged.py
+      - ovsgt/scenes.py
+      - ovsgt/words.py
+    outs: [data/annotations.h5]
+
+  detect:
+    desc: Run the frozen detector, and describe detected and annotated boxes.
+    cmd: python -m stages.detect
+    params: [detector]
+    deps:
+      - ${data.root}
+      - data/annotations.h5
+      - stages/detect.py
+      - stages/common.py
+      - ovsgt/detection
+      - ovsgt/errors.py
+      - ovsgt/files.py
+      - ovsgt/hub.py
+      - ovsgt/params.py
+      - ovsgt/photos.py
+      - ovsgt/ragged.py
+      - ovsgt/scenes.py
+      - ovsgt/words.py
+      - ovsgt/world.py
+    outs: [data/detections.h5]
+
+  graphs:
+    desc: Prune, encode positions (Eq. 4-6), and match detections to annotations (Eq. 3).
+    cmd: python -m stages.graphs
+    params: [graph]
+    deps:
+      - data/annotations.h5
+      - data/detections.h5
+      - stages/graphs.py
+      - stages/common.py
+      - ovsgt/boxes.py
+      - ovsgt/detection/store.py
+      - ovsgt/errors.py
+      - ovsgt/files.py
+      - ovsgt/graphs
+      - ovsgt/params.py
+      - ovsgt/ragged.py
+      - ovsgt/scenes.py
+      - ovsgt/words.py
+    outs: [data/graphs.h5]
+
+  embed:
+    desc: Embed predicates and object names.
+    cmd: python -m stages.embed
+    params: [text]
+    deps:
+      - data/annotations.h5
+      - stages/embed.py
+      - stages/common.py
+      - ovsgt/errors.py
+      - ovsgt/files.py
+      - ovsgt/hub.py
+      - ovsgt/params.py
+      - ovsgt/ragged.py
+      - ovsgt/scenes.py
+      - ovsgt/text.py
+      - ovsgt/words.py
+      - ovsgt/world.py
+    outs: [data/text.h5]
+
+  train:
+    desc: Fit the namer and the graph transformer.
+    cmd: python -m stages.train
+    params: [model, naming, loss, train]
+    deps:
+      - data/annotations.h5
+      - data/detections.h5
+      - data/graphs.h5
+      - data/text.h5
+      - stages/train.py
+      - stages/common.py
+      - ovsgt/boxes.py
+      - ovsgt/corpus.py
+      - ovsgt/detection/features.py
+      - ovsgt/detection/store.py
+      - ovsgt/errors.py
+      - ovsgt/evaluation/metrics.py
+      - ovsgt/evaluation/tasks.py
+      - ovsgt/files.py
+      - ovsgt/graphs
+      - ovsgt/hub.py
+      - ovsgt/model
+      - ovsgt/params.py
+      - ovsgt/ragged.py
+      - ovsgt/ranking.py
+      - ovsgt/scenes.py
+      - ovsgt/text.py
+      - ovsgt/training
+      - ovsgt/words.py
+      - ovsgt/world.py
+    outs:
+      - data/model
+      - metrics/training.csv: {cache: false}
+
+  evaluate:
+    desc: Score the model and the frequency baseline on validation and test.
+    cmd: python -m stages.evaluate
+    params: [evaluate]
+    deps:
+      - data/annotations.h5
+      - data/detections.h5
+      - data/graphs.h5
+      - data/text.h5
+      - data/model
+      - stages/evaluate.py
+      - stages/common.py
+      - ovsgt/boxes.py
+      - ovsgt/corpus.py
+      - ovsgt/detection/features.py
+      - ovsgt/detection/store.py
+      - ovsgt/errors.py
+      - ovsgt/evaluation
+      - ovsgt/files.py
+      - ovsgt/formats
+      - ovsgt/graphs
+      - ovsgt/hub.py
+      - ovsgt/model
+      - ovsgt/params.py
+      - ovsgt/photos.py
+      - ovsgt/ragged.py
+      - ovsgt/ranking.py
+      - ovsgt/scenes.py
+      - ovsgt/text.py
+      - ovsgt/words.py
+      - ovsgt/world.py
+    outs:
+      - data/export
+      - metrics/full.json: {cache: false}
+      - metrics/predicates.csv: {cache: false}
+    metrics:
+      - metrics/recall.json: {cache: false}
+      - metrics/validation.json: {cache: false}
+
+plots:
+  - Training loss:
+      x: epoch
+      y: {metrics/training.csv: loss}
+  - Validation PredCls R@50:
+      x: epoch
+      y: {metrics/training.csv: validation}

@@ -1,0 +1,3 @@
+from ovsgt.cli import app
+
+app(prog_name="ovsgt")

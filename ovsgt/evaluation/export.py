@@ -1,0 +1,44 @@
+"""The test split's truth and predictions as JSONL, from which `ovsgt score` gives the same figures."""
+
+import shutil
+from pathlib import Path
+
+from ovsgt import files
+from ovsgt.evaluation.tasks import Prediction
+from ovsgt.formats import jsonl
+from ovsgt.formats.records import to_records
+from ovsgt.scenes import Scenes
+from ovsgt.world import World
+
+
+class Export:
+    """Each process streams its predictions to a file of its own, and the leader joins them."""
+
+    def __init__(self, folder: Path, world: World) -> None:
+        self.folder, self.world = folder, world
+        self.parts = folder.with_name(f"{folder.name}-parts.partial")
+        if world.leads:
+            files.remove(self.parts)
+            self.parts.mkdir(parents=True)
+        world.gather(None)
+
+    def add(self, task: str, prediction: Prediction) -> None:
+        with (self.parts / f"{task}.{self.world.rank}").open("ab") as file:
+            file.write(jsonl.encode(to_records(prediction.scenes, prediction.scores)))
+
+    def finish(self, truth: Scenes, train: Scenes) -> None:
+        """Write the folder, which stays empty if nothing was added."""
+        self.world.gather(None)
+        if not self.world.leads:
+            return
+        with files.atomic(self.folder) as partial:
+            partial.mkdir()
+            parts = sorted(self.parts.iterdir())
+            for part in parts:
+                with part.open("rb") as source, (partial / f"{part.stem}.jsonl").open("ab") as file:
+                    shutil.copyfileobj(source, file)
+            if parts:
+                (partial / "truth.jsonl").write_bytes(jsonl.encode(to_records(truth)))
+                (partial / "train.jsonl").write_bytes(jsonl.encode(to_records(train)))
+                files.write_text(partial / "predicates.txt", "\n".join(truth.predicates) + "\n")
+        files.remove(self.parts)

@@ -1,0 +1,97 @@
+"""Results as files for DVC and as tables for people."""
+
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+from ovsgt import files
+from ovsgt.evaluation.metrics import KS, recall_by_predicate
+from ovsgt.evaluation.run import Evaluator, Result
+from ovsgt.evaluation.tasks import TASKS
+from ovsgt.model.network import Card
+
+HEADLINE = [f"{name}@{k}" for name in ("R", "mR") for k in KS] + [
+    f"{name}@50"
+    for name in ("zR", "top3-R", "top3-mR", "novel-R", "novel-mR", "seen-R", "top3-novel-R")
+]
+Results = dict[str, dict[str, Result]]  # By split, then by task.
+
+
+def _rounded(figures: dict[str, float]) -> dict[str, float]:
+    return {name: round(value, 4) for name, value in figures.items()}
+
+
+def write(folder: Path, results: Results, evaluator: Evaluator) -> None:
+    for split, name in ("test", "recall.json"), ("validation", "validation.json"):
+        headline = {
+            task: _rounded({name: result.model[name] for name in HEADLINE if name in result.model})
+            for task, result in results[split].items()
+        }
+        files.write_json(folder / name, headline)
+
+    card = evaluator.network.card
+    provenance = {"detector": card.detector, "text": card.text, "precision": card.precision}
+    full = {
+        split: {
+            task: {
+                "images": len(result.truth),
+                "model": _rounded(result.model),
+                "frequency": _rounded(result.baseline),
+                "ceilings": _rounded(result.ceilings),
+            }
+            for task, result in tasks.items()
+        }
+        for split, tasks in results.items()
+    }
+    files.write_json(folder / "full.json", provenance | {"held_out": card.held_out} | full)
+    table = _by_predicate(results, evaluator).round(2).to_csv(index=False, lineterminator="\n")
+    files.write_text(folder / "predicates.csv", table)
+
+
+def _by_predicate(results: Results, evaluator: Evaluator) -> pd.DataFrame:
+    """Each predicate's count and R@50, the most frequent in train first."""
+    train = evaluator.train
+
+    def count(relations: np.ndarray) -> np.ndarray:
+        return np.bincount(relations[:, 1], minlength=len(train.predicates))
+
+    columns = {
+        "predicate": [as_cell(predicate) for predicate in train.predicates],
+        "held_out": np.isin(train.predicates, evaluator.network.card.held_out),
+        "train_count": count(train.relations),
+    }
+    for split, tasks in results.items():
+        columns[f"{split}_count"] = count(tasks["predcls"].truth.relations)
+        for task, result in tasks.items():
+            columns[f"{split}_{task}"] = recall_by_predicate(result.truth, result.hits, 50)
+    return pd.DataFrame(columns).sort_values("train_count", ascending=False, kind="stable")
+
+
+def as_cell(word: str) -> str:
+    """Keep a spreadsheet from running a word as a formula."""
+    return f"'{word}" if word.startswith(("=", "+", "-", "@")) else word
+
+
+def show(results: Results, card: Card) -> None:
+    console = Console()
+    for split, tasks in results.items():
+        table = Table("", title=f"{split.capitalize()}, in percent", box=box.SIMPLE_HEAD, collapse_padding=True)
+        for task, result in tasks.items():
+            table.add_column(f"{TASKS[task]}\n{len(result.truth):,} images", justify="right")
+            table.add_column("frequency\nbaseline", justify="right", style="dim")
+        pairs = [figures for r in tasks.values() for figures in (r.model, r.baseline)]
+        for name in HEADLINE:
+            if name in pairs[0]:
+                table.add_row(name, *(f"{f[name]:.1f}" if name in f else "" for f in pairs))
+        for name in ("boxes", "pruning"):
+            cells = [cell for r in tasks.values() for cell in (f"{r.ceilings[name]:.1f}", "")]
+            table.add_row(f"max, {name}", *cells)
+        console.print(table)
+    if len(results["test"]) < len(TASKS):
+        console.print("SGCls and SGDet need training photos, and a photo for every test image.")
+    models = f"Detector {card.detector['model']}, text encoder {card.text['model']}."
+    console.print(models, "top3 is the paper's protocol.", markup=False, highlight=False)

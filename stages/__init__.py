@@ -1,0 +1,1 @@
+"""One module for each stage of `dvc.yaml`: read params, call the library, write outputs."""

@@ -1,0 +1,20 @@
+"""Photos → detected boxes, and the features of detected and annotated boxes."""
+
+from pathlib import Path
+
+from ovsgt import files
+from ovsgt.detection.detector import DetectorParams
+from ovsgt.detection.run import detect
+from ovsgt.errors import exit_on_error
+from ovsgt.scenes import Annotations
+from ovsgt.world import launch
+from stages.common import ANNOTATIONS, DETECTIONS, fingerprint, read_params, scratch, section
+
+if __name__ == "__main__":
+    with exit_on_error():
+        params, root = read_params(DetectorParams, "detector"), Path(section("data")["root"])
+        with launch("stages.detect") as world:
+            annotations = files.load(ANNOTATIONS, Annotations)
+            key = fingerprint(params, ANNOTATIONS, *(root / p for p in annotations.photos if p))
+            with scratch("detect", key, world.leads) as folder:
+                detect(annotations, root, params, DETECTIONS, world=world, scratch=folder)

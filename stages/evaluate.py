@@ -1,0 +1,31 @@
+"""The model → metrics, and on request its predictions as JSONL."""
+
+from pathlib import Path
+
+from ovsgt import files
+from ovsgt.corpus import Corpus
+from ovsgt.errors import exit_on_error
+from ovsgt.evaluation import report
+from ovsgt.evaluation.export import Export
+from ovsgt.evaluation.run import EvaluateParams, Evaluator
+from ovsgt.model.network import Network
+from ovsgt.scenes import TEST, VALIDATION
+from ovsgt.text import TextEmbeddings
+from ovsgt.world import launch
+from stages.common import ANNOTATIONS, DETECTIONS, GRAPHS, METRICS, MODEL, TEXT, read_params
+
+if __name__ == "__main__":
+    with exit_on_error():
+        params = read_params(EvaluateParams, "evaluate")
+        with launch("stages.evaluate") as world:
+            corpus, text = Corpus(ANNOTATIONS, DETECTIONS, GRAPHS), files.load(TEXT, TextEmbeddings)
+            evaluator = Evaluator(corpus, text, Network.load(MODEL, world.device), params, world)
+            export = Export(Path("data/export"), world)
+            results = {
+                "validation": evaluator.split(VALIDATION),
+                "test": evaluator.split(TEST, keep=export.add if params.export else None),
+            }
+            export.finish(results["test"]["predcls"].truth, evaluator.train)
+            if world.leads:
+                report.write(METRICS, results, evaluator)
+                report.show(results, evaluator.network.card)

@@ -1,0 +1,15 @@
+"""Boxes → neighbours, eigenvectors and matches."""
+
+from ovsgt import files
+from ovsgt.detection.store import Detections
+from ovsgt.errors import exit_on_error
+from ovsgt.graphs.build import build_graphs
+from ovsgt.graphs.structure import GraphParams
+from ovsgt.scenes import Annotations
+from stages.common import ANNOTATIONS, DETECTIONS, GRAPHS, read_params
+
+if __name__ == "__main__":
+    with exit_on_error():
+        params = read_params(GraphParams, "graph")
+        inputs = files.load(ANNOTATIONS, Annotations), files.load(DETECTIONS, Detections)
+        files.save(GRAPHS, build_graphs(*inputs, params))

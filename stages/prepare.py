@@ -1,0 +1,12 @@
+"""`data.root` → splits, vocabulary, boxes and relations."""
+
+from ovsgt import files
+from ovsgt.errors import exit_on_error
+from ovsgt.prepare import DataParams, prepare
+from stages.common import ANNOTATIONS, read_params
+
+if __name__ == "__main__":
+    with exit_on_error():
+        annotations, account = prepare(read_params(DataParams, "data"))
+        files.save(ANNOTATIONS, annotations)
+        print(account)

@@ -1,0 +1,33 @@
+"""Graphs and text embeddings → a model folder."""
+
+import pandas as pd
+
+from ovsgt import files
+from ovsgt.corpus import Corpus
+from ovsgt.errors import exit_on_error
+from ovsgt.model.transformer import ModelParams
+from ovsgt.text import TextEmbeddings
+from ovsgt.training.losses import LossParams
+from ovsgt.training.naming import NamingParams
+from ovsgt.training.run import Recipe, TrainParams, train
+from ovsgt.world import launch
+from stages.common import ANNOTATIONS, DETECTIONS, GRAPHS, METRICS, MODEL, TEXT, fingerprint, read_params, scratch
+
+if __name__ == "__main__":
+    with exit_on_error():
+        recipe = Recipe(
+            model=read_params(ModelParams, "model"),
+            naming=read_params(NamingParams, "naming"),
+            loss=read_params(LossParams, "loss"),
+            train=read_params(TrainParams, "train"),
+        )
+        key = fingerprint(recipe, ANNOTATIONS, DETECTIONS, GRAPHS, TEXT)
+        with launch("stages.train") as world, scratch("train", key, world.leads) as folder:
+            corpus, text = Corpus(ANNOTATIONS, DETECTIONS, GRAPHS), files.load(TEXT, TextEmbeddings)
+            network, history = train(corpus, text, recipe, world=world, scratch=folder)
+            if world.leads:
+                network.save(MODEL)
+                curves = pd.DataFrame(history).round(4).to_csv(index=False, lineterminator="\n")
+                files.write_text(METRICS / "training.csv", curves)
+                best = max(reversed(history), key=lambda row: row["validation"])
+                print(f"Kept epoch {best['epoch']}: validation PredCls R@50 {best['validation']:.1f}")

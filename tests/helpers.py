@@ -1,0 +1,134 @@
+import json
+import shutil
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+import yaml
+
+from benchmarks import generate
+from ovsgt import files
+from ovsgt.corpus import Corpus
+from ovsgt.detection.store import Detections
+from ovsgt.graphs.build import build_graphs
+from ovsgt.graphs.structure import GraphParams, build_structure
+from ovsgt.model.batch import make_batch
+from ovsgt.params import parse
+from ovsgt.prepare import DataParams, prepare
+from ovsgt.text import TextEmbeddings
+from ovsgt.training.run import Recipe, train
+from ovsgt.world import World
+
+REPOSITORY = Path(__file__).parents[1]
+DEMO = REPOSITORY / "data" / "demo"
+SHARED = REPOSITORY.parent / "shared"
+CPU = World(torch.device("cpu"))
+SMALL = {"model.width": 16, "model.heads": 2, "train.epochs": 2, "train.batch_size": 8}
+SMALL |= {"naming.context_epochs": 1, "train.precision": "fp32", "detector.precision": "fp32"}
+
+needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the reference data is not at hand")
+
+
+def settings(overrides=None):
+    """params.yaml with dotted overrides."""
+    values = yaml.safe_load((REPOSITORY / "params.yaml").read_text())
+    for name, value in (overrides or {}).items():
+        section, key = name.split(".")
+        values[section][key] = value
+    return values
+
+
+def section(cls, name, **changes):
+    return parse(cls, settings()[name] | changes, name)
+
+
+def recipe(overrides=None):
+    values = settings(SMALL | (overrides or {}))
+    return parse(Recipe, {name: values[name] for name in Recipe.__annotations__}, "params")
+
+
+def read(root, **changes):
+    return prepare(section(DataParams, "data", root=str(root), **changes))[0]
+
+
+def read_lines(path):
+    return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def write_lines(path, records):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(record) + "\n" for record in records), encoding="utf-8")
+    return path
+
+
+def small_demo(root, edit=lambda split, record: None, sizes=(21, 5, 7)):
+    """The first scenes of the demo. `edit` may change each record."""
+    (root / "images").mkdir(parents=True)
+    for split, size in zip(("train", "val", "test"), sizes, strict=True):
+        records = read_lines(DEMO / f"{split}.jsonl")[:size]
+        for record in records:
+            shutil.copy(DEMO / "images" / record["image"], root / "images")
+            edit(split, record)
+        write_lines(root / f"{split}.jsonl", records)
+    return root
+
+
+def random_embeddings(words, width=24):
+    rows = np.array([np.random.default_rng(list(w.encode())).normal(size=width) for w in words])
+    return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
+
+
+@dataclass
+class Workspace:
+    """A data set taken through `graphs`, with generated detections and embeddings."""
+
+    corpus: Corpus
+    text: TextEmbeddings
+    folder: Path
+
+    @classmethod
+    def build(cls, root, detections=None, graph=None, **data):
+        annotations = read(root, **data)
+        paths = [root / f"{name}.h5" for name in ("annotations", "detections", "graphs")]
+        files.save(paths[0], annotations)
+        if detections:
+            shutil.copy(detections, paths[1])
+        else:
+            generate.detections(annotations, paths[1], queries=12)
+        params = section(GraphParams, "graph", **(graph or {}))
+        files.save(paths[2], build_graphs(annotations, files.load(paths[1], Detections), params))
+        text = TextEmbeddings(
+            names=random_embeddings(annotations.names),
+            predicates=random_embeddings(annotations.predicates),
+            provenance=settings()["text"] | {"revision": ""},
+        )
+        return cls(Corpus(*paths), text, root)
+
+    def train(self, overrides=None, world=CPU, keep=False):
+        scratch = self.folder / "scratch"
+        if not keep:
+            files.remove(scratch)
+        return train(self.corpus, self.text, recipe(overrides), world=world, scratch=scratch)
+
+
+def random_boxes(random, count):
+    return np.sort(random.uniform(0, 100, (count, 2, 2)), axis=1).reshape(-1, 4).astype(np.float32)
+
+
+def batch_of(graphs, features=None, **params):
+    """A batch from lists of boxes in 100 × 100 images."""
+    offsets = np.cumsum([0, *map(len, graphs)])
+    boxes, sizes = np.concatenate(graphs), np.full((len(graphs), 2), 100)
+    structure = build_structure(boxes, offsets, sizes, section(GraphParams, "graph", **params))
+    pictured = np.full(len(graphs), features is not None)
+    if features is None:
+        features = np.empty((0, 1024 + generate.CLASSES), np.uint8)
+    confidence = np.ones(len(boxes), np.float32)
+    return make_batch(offsets, boxes, sizes, confidence, structure, pictured, features)
+
+
+def same_weights(a, b):
+    a, b = a.state_dict(), b.state_dict()
+    return a.keys() == b.keys() and all(torch.equal(a[name], b[name]) for name in a)

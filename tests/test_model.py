@@ -1,0 +1,150 @@
+import json
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from torch.nn import functional as F
+
+from ovsgt.errors import InputError
+from ovsgt.evaluation.run import EvaluateParams
+from ovsgt.model import geometry
+from ovsgt.model.layer import TransformerConv, UniMP
+from ovsgt.model.network import Network
+from ovsgt.model.scoring import PredicateScorer
+from ovsgt.model.transformer import PairLinear
+from tests.helpers import CPU, batch_of, random_boxes, random_embeddings, same_weights, section
+
+seeds = st.integers(0, 999)
+
+
+@given(seeds, st.integers(1, 12), st.integers(0, 40), st.sampled_from([1, 10]))
+def test_the_layer_equals_transformer_conv_in_values_and_gradients(seed, nodes, edges, scale):
+    torch.manual_seed(seed)
+    ours, theirs = UniMP(16, 4), TransformerConv(16, 4, 4, beta=True, edge_dim=16)
+    theirs.load_state_dict(ours.state_dict())
+    x, e = torch.randn(nodes, 16).mul(scale).requires_grad_(), torch.randn(edges, 16).requires_grad_()
+    index, probe = torch.randint(nodes, (2, edges)), torch.randn(nodes, 16)
+    results = []
+    for layer, out in (ours, ours(x, tuple(index), e)), (theirs, theirs(x, index, e)):
+        results.append([out, *torch.autograd.grad(out, [x, e, *layer.parameters()], probe)])
+    torch.testing.assert_close(*results, atol=2e-5 * scale**2, rtol=1e-3)
+
+
+def test_fusion_is_a_linear_map_of_equation_7():
+    fuse, h, e = PairLinear(4, 3, 5), torch.randn(6, 4), torch.randn(9, 3)
+    i, j = torch.randint(6, (2, 9))
+    torch.testing.assert_close(fuse(h, e, i, j), fuse.linear(torch.cat([h[i], h[j], e], dim=1)))
+
+
+def test_cosines_are_equation_2(network):
+    fused, p = torch.randn(7, 16), network.seen_vectors()
+    expected = F.cosine_similarity(network.transformer.project(fused)[:, None], p[None], dim=-1)
+    torch.testing.assert_close(network.transformer.cosines(fused, p), expected)
+
+
+def test_geometry_worked_by_hand():
+    batch = batch_of([np.array([[0, 0, 40, 20], [20, 0, 60, 40]], dtype=np.float32)])
+    expected = torch.tensor([[0.2, -0.2, -0.1], [0.2, 0.2, 0.1]])  # IoU: 400 / (800 + 1600 - 400)
+    torch.testing.assert_close(geometry.layout(batch, rich=False), expected)
+    root = 0.5**0.5
+    expected = torch.tensor([[root, root, 0, 0, 0, 0.2, 0.1], [root, -root, 0, 0, 0, 0.4, 0.2]])
+    torch.testing.assert_close(geometry.position(batch, rich=False), expected, atol=1e-3, rtol=0)
+
+
+def scene(network, seed, count):
+    random = np.random.default_rng(seed)
+    features = random.integers(0, 256, (count, 1024 + 91), dtype=np.uint8)
+    return random_boxes(random, count), features, random.integers(len(network.names), size=count)
+
+
+@torch.no_grad()
+def scores(network, scenes, predicates=None, **changes):
+    """A dict from (subject, object) to log scores; and the namer's output."""
+    boxes, features, labels = zip(*scenes, strict=True)
+    batch = batch_of(boxes, np.concatenate(features), k=3)
+    predicates = predicates or network.card.predicates
+    params = section(EvaluateParams, "evaluate", **changes)
+    scorer = PredicateScorer(network, predicates, torch.tensor(random_embeddings(predicates)), params)
+    edges = scorer(batch, network.name_vectors(network.names), torch.tensor(np.concatenate(labels)))
+    table = edges.of(torch.arange(len(batch.subjects)))
+    torch.testing.assert_close(edges.best(), table.amax(dim=1))
+    pairs = zip(batch.subjects.tolist(), batch.objects.tolist(), strict=True)
+    return dict(zip(pairs, table, strict=True)), network.name(batch)[1]
+
+
+@given(seeds, st.integers(1, 12), st.booleans())
+def test_permuting_nodes_permutes_outputs(network, seed, count, tde):
+    parts, order = scene(network, seed, count), np.random.default_rng(seed).permutation(count)
+    plain, named = scores(network, [parts], tde=tde)
+    permuted, permuted_names = scores(network, [[part[order] for part in parts]], tde=tde)
+    moved = {(order[i], order[j]): row for (i, j), row in permuted.items()}
+    torch.testing.assert_close(moved, plain, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(permuted_names, named[order], atol=1e-4, rtol=1e-4)
+
+
+@given(seeds, st.integers(0, 9), st.lists(st.integers(0, 20), min_size=1, max_size=3))
+def test_an_image_does_not_depend_on_its_batch(network, seed, count, others):
+    words = [*network.card.predicates, "feeding"]
+    first = scene(network, seed, count)
+    alone, named = scores(network, [first], words)
+    together, all_named = scores(network, [first, *(scene(network, n, n) for n in others)], words)
+    torch.testing.assert_close({pair: together[pair] for pair in alone}, alone, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(all_named[:count], named, atol=1e-4, rtol=1e-4)
+
+
+@given(seeds, st.integers(2, 9))
+def test_swapping_subject_and_object_changes_the_embedding(network, seed, count):
+    table, _ = scores(network, [scene(network, seed, count)])
+    assert all((row - table[j, i]).abs().max() > 1e-3 for (i, j), row in table.items())
+
+
+def test_a_word_scores_the_same_whatever_else_is_offered(network):
+    parts = scene(network, 0, 5)
+    short, _ = scores(network, [parts], ["feeding", "on"])
+    long, _ = scores(network, [parts], ["on", "under", "zebra", "feeding"])
+    torch.testing.assert_close({pair: row[[3, 0]] for pair, row in long.items()}, short)
+
+
+def test_tde_is_the_formula_of_section_3_6(workspace):
+    network, _ = workspace.train({"loss.relatedness": 0, "model.frequency_prior": False})
+    boxes, features, labels = parts = scene(network, 0, 4)
+    batch = batch_of([boxes], features, k=3)
+    real = network.inputs(batch, network.name_vectors(network.names), torch.tensor(labels))
+    mean = network.mean_inputs(real)
+    assert 0.3 < mean.position[0, 5] < 0.7  # The mean centre of mirrored boxes.
+
+    def y(x, z):
+        fused = network.transformer(x._replace(names=z.names), batch.subjects, batch.objects)
+        return network.transformer.cosines(fused, network.seen_vectors()) / 0.1
+
+    found, _ = scores(network, [parts], tde=True, balance=0)
+    expected = F.logsigmoid(y(real, real) - y(mean, real) + y(mean, mean))
+    torch.testing.assert_close(torch.stack(list(found.values())), expected)
+
+
+def test_balance_multiplies_a_score_by_the_rarity_of_its_predicate(network):
+    parts = scene(network, 0, 2)
+    plain, balanced = (scores(network, [parts], balance=b)[0][0, 1] for b in (0, 0.5))
+    shares = network.frequencies / network.frequencies.sum()
+    ratio = (balanced - plain).exp()
+    expected = 1 + 0.5 / (len(shares) * shares)
+    torch.testing.assert_close(ratio / ratio[0], expected / expected[0])
+
+
+def test_a_model_folder_opens_whole(network, tmp_path):
+    network.save(tmp_path / "model")
+    loaded = Network.load(tmp_path / "model", CPU.device)
+    assert loaded.card == network.card
+    assert same_weights(loaded, network)
+
+
+def test_a_newer_or_broken_model_folder_is_refused(network, tmp_path):
+    network.save(folder := tmp_path / "model")
+    (folder / "model.safetensors").write_bytes(b"cut short")
+    with pytest.raises(InputError, match="not a whole model"):
+        Network.load(folder, CPU.device)
+    (folder / "model.json").write_text(json.dumps({"format_version": 99}))
+    with pytest.raises(InputError, match="format version 99 is newer"):
+        Network.load(folder, CPU.device)

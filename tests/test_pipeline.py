@@ -1,0 +1,128 @@
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+import yaml
+
+from ovsgt.evaluation.score import score
+from ovsgt.words import read_words
+from tests import project
+from tests.helpers import REPOSITORY
+from tests.project import run, stages_run
+
+STAGES = yaml.safe_load((REPOSITORY / "dvc.yaml").read_text())["stages"]
+UP_TO_DATE = "Data and pipelines are up to date."
+
+
+@pytest.mark.parametrize("stage", STAGES)
+def test_a_stage_depends_on_the_modules_it_imports_and_no_others(stage):
+    code = f"import sys, stages.{stage}; print(*sys.modules)"
+    modules = run(REPOSITORY, sys.executable, "-c", code).stdout.split()
+    ours = [m.replace(".", "/") + ".py" for m in modules if m.startswith(("ovsgt.", "stages."))]
+    imported = [path for path in ours if (REPOSITORY / path).exists()]
+    deps = [dep for dep in STAGES[stage]["deps"] if dep.startswith(("ovsgt", "stages"))]
+    assert [path for path in imported if not path.startswith(tuple(deps))] == []
+    assert [dep for dep in deps if not any(path.startswith(dep) for path in imported)] == []
+    assert ("torch" in modules) == (stage not in ("prepare", "graphs"))
+
+
+@pytest.fixture(scope="module")
+def origin(tmp_path_factory, tiny_detr, tiny_clip):
+    """A project that has been run, committed and pushed."""
+    overrides = {"detector.model": str(tiny_detr), "detector.short_side": 64}
+    overrides |= {"text.model": str(tiny_clip), "evaluate.export": True, "train.holdout": ["under"]}
+    folder = project.create(tmp_path_factory.mktemp("origin"), overrides)
+    assert sorted(stages_run(folder, "repro")) == sorted(STAGES)
+    run(folder, "dvc", "remote", "add", "--default", "store", tmp_path_factory.mktemp("remote"))
+    run(folder, "dvc", "push")
+    project.commit(folder)
+    return folder
+
+
+@pytest.fixture
+def clone(origin, tmp_path):
+    run(tmp_path, "git", "clone", origin, ".")
+    run(tmp_path, "dvc", "pull")
+    return tmp_path
+
+
+def full(folder):
+    return json.loads((folder / "metrics" / "full.json").read_text())
+
+
+def test_a_second_run_and_a_pulled_clone_compute_nothing(origin, clone):
+    for folder in origin, clone:
+        assert UP_TO_DATE in run(folder, "dvc", "repro").stdout
+
+
+def test_a_loss_experiment_reruns_two_stages_and_shows_in_the_diff(clone):
+    overrides = "-S", "loss.triplet=0", "-S", "train.epochs=4"
+    assert stages_run(clone, "exp", "run", *overrides) == ["train", "evaluate"]
+    assert "predcls.R@" in run(clone, "dvc", "metrics", "diff").stdout
+
+
+def test_only_the_detector_s_own_inputs_rerun_it(clone):
+    def stale():
+        return set(json.loads(run(clone, "dvc", "status", "--json").stdout))
+
+    values = yaml.safe_load((clone / "params.yaml").read_text())
+    values["graph"]["k"], values["train"]["holdout"], values["train"]["new"] = 10, 0.2, 1
+    (clone / "params.yaml").write_text(yaml.safe_dump(values))
+    with (clone / "ovsgt" / "training" / "losses.py").open("a") as file:
+        file.write("# An edit.\n")
+    assert stale() == {"graphs", "train"}
+    assert UP_TO_DATE not in run(clone, "dvc", "repro", "--dry", "--allow-missing").stdout
+    images = clone / "data" / "demo" / "images"
+    (images / "test-000.png").write_bytes((images / "test-001.png").read_bytes())
+    assert stale() == {"prepare", "detect", "graphs", "train"}
+
+
+@pytest.mark.parametrize("task", ["predcls", "sgcls", "sgdet"])
+def test_score_reproduces_the_figures_from_the_export(origin, task):
+    files = [origin / "data" / "export" / f"{name}.jsonl" for name in ("truth", task, "train")]
+    figures = score(*files, read_words(origin / "data" / "export" / "predicates.txt"), ["under"])
+    assert figures == pytest.approx(full(origin)["test"][task]["model"], abs=1e-4)
+
+
+def test_two_processes_detect_and_score_each_image_once(origin, clone):
+    (clone / "data" / "detections.h5").unlink()
+    patch = clone / "ovsgt" / "detection" / "run.py"
+    patch.write_text(patch.read_text().replace("SHARD_PHOTOS = 64", "SHARD_PHOTOS = 7"))
+    patch = clone / "ovsgt" / "corpus.py"
+    patch.write_text(patch.read_text().replace("10_000", "200"))
+    for stage in "detect", "evaluate":
+        run(clone, sys.executable, "-m", f"stages.{stage}", OVSGT_PROCESSES="2")
+    assert len({(f / "data" / "detections.h5").read_bytes() for f in (origin, clone)}) == 1
+    assert full(clone) == full(origin)
+    assert len((clone / "data" / "export" / "sgdet.jsonl").read_text().splitlines()) == 7
+
+
+def test_a_mistake_ends_a_stage_with_one_line(clone):
+    project.configure(clone, {"graph.k": "many"})
+    done = run(clone, sys.executable, "-m", "stages.graphs", check=False)
+    assert done.returncode == 1
+    assert done.stderr == "error: param graph.k is 'many': Input should be a valid integer\n"
+
+
+def test_killed_training_resumes_but_never_from_stale_work(clone):
+    def start(epochs):
+        project.configure(clone, {"train.epochs": epochs})
+        return [sys.executable, "-m", "stages.train"]
+
+    weights = clone / "data" / "model" / "model.safetensors"
+    run(clone, *start(30))
+    whole = weights.read_bytes()
+    weights.unlink()
+    with subprocess.Popen(start(30), cwd=clone, env=project.ENVIRONMENT) as process:
+        while not any(clone.glob(".scratch/*/relations.pt")) and process.poll() is None:
+            time.sleep(0.01)
+        process.kill()
+    (checkpoint,) = clone.glob(".scratch/*/relations.pt")
+    assert not weights.exists()
+
+    run(clone, *start(1))
+    assert checkpoint.exists() and len((clone / "metrics" / "training.csv").read_text().split()) == 2
+    run(clone, *start(30))
+    assert weights.read_bytes() == whole and not checkpoint.exists()

@@ -1,0 +1,205 @@
+import numpy as np
+import pytest
+import torch
+
+from ovsgt.errors import InputError
+from ovsgt.evaluation.run import EvaluateParams, Evaluator
+from ovsgt.scenes import TEST
+from ovsgt.training import loop
+from ovsgt.training.examples import RelationExamples
+from ovsgt.training.objective import RelationObjective
+from ovsgt.training.run import hold_out, new_network
+from tests.helpers import CPU, Workspace, recipe, same_weights, section, small_demo
+
+PLAIN = {"train.flip": 0, "train.jitter": 0, "train.name_dropout": 0, "train.hide_features": 0}
+PLAIN |= {"train.predicted_names": 0, "train.flip_eigenvectors": 0, "model.dropout": 0}
+
+
+def first_examples(workspace, overrides, images=8, world=CPU):
+    chosen = recipe(PLAIN | overrides)
+    network = new_network(workspace.corpus, workspace.text, chosen, world)
+    unnamed = np.full(len(workspace.corpus.boxes), -1)
+    examples = RelationExamples(workspace.corpus, network.card, unnamed, chosen.train, world)
+    objective = RelationObjective(network, chosen.loss, network.predicates[:0])
+    return objective, examples.example(world.share(np.arange(images)), np.random.default_rng(0))
+
+
+def evaluate(workspace, network, world=CPU, **changes):
+    params = section(EvaluateParams, "evaluate", **changes)
+    return Evaluator(workspace.corpus, workspace.text, network, params, world).split(TEST)
+
+
+def test_the_model_beats_the_frequency_baseline(tmp_path):
+    workspace = Workspace.build(small_demo(tmp_path, sizes=(160, 20, 40)))
+    network, history = workspace.train({"train.epochs": 8, "model.width": 32})
+    results = evaluate(workspace, network)
+    assert history[-1]["loss"] < history[0]["loss"] / 2
+    for task in "predcls", "sgcls":
+        assert results[task].model["R@20"] > max(results[task].baseline["R@20"] + 10, 80)
+    assert 5 < results["sgdet"].model["R@100"] <= results["sgdet"].ceilings["pruning"] < 50
+
+
+def test_the_seed_decides_the_weights(workspace):
+    first, again, other = (workspace.train({"train.seed": seed})[0] for seed in (1, 1, 2))
+    assert same_weights(first, again)
+    assert not same_weights(first, other)
+
+
+def test_changing_test_labels_changes_no_weight(workspace, tmp_path):
+    def relabel(split, record):
+        if split == "test":
+            record["objects"][0]["label"] = "aardvark"
+            record["relations"] = [{"subject": 1, "predicate": "abutting", "object": 0}]
+
+    # The generated detections depend on labels, as real ones do not; so they are shared.
+    changed = Workspace.build(small_demo(tmp_path, relabel), workspace.folder / "detections.h5")
+    (a, history), (b, same_history) = workspace.train(), changed.train()
+    assert same_weights(a, b)
+    assert (a.card, history) == (b.card, same_history)
+
+
+@pytest.mark.parametrize("negatives", [False, True])
+def test_swapping_held_out_predicates_changes_no_weight(workspace, tmp_path, negatives):
+    def swap(split, record):
+        for relation in record["relations"]:
+            other = {"left of": "holding", "holding": "left of"}
+            relation["predicate"] = other.get(relation["predicate"], relation["predicate"])
+
+    overrides = {"train.holdout": ["left of", "holding"], "loss.held_out_negatives": negatives}
+    a, history = workspace.train(overrides)
+    b, same_history = Workspace.build(small_demo(tmp_path, swap)).train(overrides)
+    assert same_weights(a, b)
+    assert history == same_history
+    assert "holding" not in a.card.predicates
+
+
+def test_no_true_label_reaches_sgcls_and_no_true_box_reaches_sgdet(workspace, network, tmp_path):
+    def predictions(space):
+        made = {}
+        params = section(EvaluateParams, "evaluate")
+        evaluator = Evaluator(space.corpus, space.text, network, params, CPU)
+        evaluator.split(TEST, keep=lambda task, p: made.update({task: p.scores.tolist()}))
+        return made
+
+    def rename(split, record):
+        if split == "test":
+            record["objects"] = [item | {"label": "ball"} for item in record["objects"]]
+            record["relations"] = record["relations"][:1]
+
+    def move(split, record):
+        for item in record["objects"]:
+            item["box"][0] += 3
+
+    plain, detections = predictions(workspace), workspace.folder / "detections.h5"
+    for edit, unchanged in (rename, {"sgcls", "sgdet"}), (move, {"sgdet"}):
+        edited = predictions(Workspace.build(small_demo(tmp_path / edit.__name__, edit), detections))
+        assert {task for task in plain if plain[task] == edited[task]} == unchanged
+
+
+@pytest.mark.parametrize("flip", [0, 1])
+def test_a_flip_mirrors_boxes_and_swaps_left_and_right(workspace, flip):
+    objective, (batch, _, chosen, targets) = first_examples(workspace, {"train.flip": flip})
+    first_box = workspace.corpus.boxes[0, [0, 2]] / 400
+    assert batch.boxes[0, [0, 2]].tolist() == pytest.approx(1 - first_box[::-1] if flip else first_box)
+    labelled = chosen[: len(targets)]
+    leftward = batch.boxes[batch.subjects[labelled], 0] < batch.boxes[batch.objects[labelled], 0]
+    for word, expected in ("left of", True), ("right of", False):
+        rows = targets[:, objective.network.card.predicates.index(word)] > 0
+        assert set(leftward[rows].tolist()) == {expected}
+
+
+def test_a_held_out_pair_is_neither_positive_nor_negative(workspace):
+    _, (batch, _, every, targets) = first_examples(workspace, {})
+    _, (_, _, chosen, fewer) = first_examples(workspace, {"train.holdout": ["kicking"]})
+    assert len(every) == len(batch.subjects)
+    assert len(every) - len(chosen) == len(targets) - len(fewer) > 0
+
+
+def test_detected_graphs_are_labelled_through_the_matching(workspace):
+    _, (batch, labels, chosen, targets) = first_examples(workspace, {})
+    labelled = batch.subjects[chosen[: len(targets)]]
+    assert (labelled < batch.offsets[8]).sum() == 8 * 5
+    assert (labelled >= batch.offsets[8]).any()
+    assert (labels[labelled] >= 0).all()
+
+
+def test_a_share_of_predicates_is_drawn_by_its_own_seed():
+    def drawn(**seeds):
+        overrides = {f"train.{name}": seed for name, seed in seeds.items()}
+        return hold_out(list("abcdefghijklmnopqrst"), recipe({"train.holdout": 0.2} | overrides).train)
+
+    assert len(drawn()) == 4
+    assert drawn(seed=5) == drawn() != drawn(holdout_seed=5)
+
+
+@pytest.mark.parametrize(("holdout", "message"), [(1, "every predicate"), (["no such"], "no no such")])
+def test_an_impossible_holdout_is_refused(workspace, holdout, message):
+    with pytest.raises(InputError, match=message):
+        workspace.train({"train.holdout": holdout})
+
+
+def test_predicate_embeddings_train_only_on_request(workspace, network):
+    assert not network.tuning.any()
+    assert workspace.train({"train.tune_predicates": True})[0].tuning.any()
+
+
+def test_the_epoch_with_the_best_validation_is_kept(workspace, monkeypatch):
+    seen = []
+
+    def rate(network, *_):
+        seen.append(network.transformer.project.weight.detach().clone())
+        return [1.0, 3.0, 2.0][len(seen) - 1]
+
+    monkeypatch.setattr("ovsgt.training.run.validation_recall", rate)
+    kept = workspace.train({"train.epochs": 3})[0].transformer.project.weight
+    assert [kept.equal(weight) for weight in seen] == [False, True, False]
+
+
+@pytest.mark.parametrize("precision", ["bf16", "fp16"])
+def test_mixed_precision_keeps_losses_and_similarities_in_fp32(workspace, precision):
+    objective, example = first_examples(workspace, {})
+    transformer, types = objective.network.transformer, {}
+    transformer.fuse.register_forward_hook(lambda _m, _i, out: types.update(fuse=out.dtype))
+    exact = objective(*example)[0]
+    fused = torch.randn(5, 16)
+    cosines = transformer.cosines(fused, objective.network.seen_vectors())
+    with loop.autocast(precision, CPU.device):
+        sums, _ = objective(*example)
+        assert transformer.cosines(fused, objective.network.seen_vectors().float()).equal(cosines)
+    assert types["fuse"] != torch.float32 == sums.dtype
+    torch.testing.assert_close(sums, exact, rtol=0.03, atol=0.03)
+    assert np.isfinite(workspace.train({"train.precision": precision})[1][-1]["loss"])
+
+
+def test_a_non_finite_loss_stops_training(workspace):
+    with pytest.raises(InputError, match="not finite"):
+        workspace.train({"train.learning_rate": 1e30})
+
+
+@pytest.mark.parametrize("stop", [3, 6, 9])
+def test_a_resumed_run_equals_an_undisturbed_one(workspace, monkeypatch, stop):
+    monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 2)
+    whole, history = workspace.train()
+    backward, steps = loop.backward, []
+
+    def failing(*arguments):
+        steps.append(None)
+        if len(steps) == stop:
+            raise KeyboardInterrupt
+        return backward(*arguments)
+
+    monkeypatch.setattr(loop, "backward", failing)
+    with pytest.raises(KeyboardInterrupt):
+        workspace.train()
+    resumed, same_history = workspace.train(keep=True)
+    assert same_weights(resumed, whole)
+    assert same_history == history
+    assert len(steps) <= 9 + 2  # Three steps of names, six of relations, and at most two redone.
+
+
+def test_without_photos_only_predcls_is_reported(tmp_path):
+    root = small_demo(tmp_path)
+    (root / "images" / "test-003.png").unlink()
+    (root / "images" / "train-003.png").unlink()
+    workspace = Workspace.build(root, missing_photos="allow")
+    assert list(evaluate(workspace, workspace.train()[0])) == ["predcls"]
