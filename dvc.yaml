@@ -9,6 +9,7 @@ stages:
       - ${data.root}
       - stages/prepare.py
       - stages/common.py
+      - ovsgt/boxes.py
       - ovsgt/errors.py
       - ovsgt/files.py
       - ovsgt/formats
@@ -22,7 +23,9 @@ stages:
 
   detect:
     desc: Run the frozen detector, and describe detected and annotated boxes.
-    cmd: python -m stages.detect
+    cmd:
+      - python -m stages.check
+      - python -m stages.detect
     params: [detector]
     deps:
       - ${data.root}
@@ -101,6 +104,7 @@ stages:
       - ovsgt/files.py
       - ovsgt/graphs
       - ovsgt/hub.py
+      - ovsgt/inference.py
       - ovsgt/model
       - ovsgt/params.py
       - ovsgt/ragged.py
@@ -136,6 +140,7 @@ stages:
       - ovsgt/formats
       - ovsgt/graphs
       - ovsgt/hub.py
+      - ovsgt/inference.py
       - ovsgt/model
       - ovsgt/params.py
       - ovsgt/photos.py
@@ -157,6 +162,6 @@ plots:
   - Training loss:
       x: epoch
       y: {metrics/training.csv: loss}
-  - Validation PredCls R@50:
+  - Validation PredCls R@50 + mR@50:
       x: epoch
       y: {metrics/training.csv: validation}

@@ -1,73 +1,92 @@
+# Override any of these with `dvc exp run -S section.name=value`. docs/params.md says more.
+# "Paper:" marks a departure from the paper; presets/paper.txt restores those.
+
 data:
-  root: data/demo
-  missing_photos: error
-  carved_share: 0.1
+  root: data/demo                 # A folder in any format of docs/data.md.
+  missing_photos: error           # Or allow: such images train from names and boxes alone.
+  carved_share: 0.1               # Of train, at most 5,000 images, for a split that the data lacks.
   split_seed: 0
-  max_names: null
+  max_names: null                 # Keep the N most frequent in train; null keeps all.
   max_predicates: null
   exclude_predicates: []
+
 detector:
   model: facebook/detr-resnet-50
-  short_side: 480
-  precision: auto
+  short_side: 480                 # In pixels. DETR's own default is 800.
+  precision: auto                 # fp32, bf16, fp16, or auto: bf16 where the hardware has it.
+
 graph:
-  k: 16
-  overlap: 1.0
-  eigenvectors: 5
-  match_alpha: 0.7
+  k: 20                           # Neighbours of each box; null is the complete graph. Paper: 5.
+  overlap: 1.0                    # How much nearer a box is to one that it lies in. Paper: 0.
+  eigenvectors: 5                 # Eq. 6. With 0, scaled box coordinates take their place.
+  duplicate_iou: 0.85             # Drop a detection that repeats a surer one. Paper: 1, never.
+  match_alpha: 0.7                # α of Eq. 3.
   match_min_iou: 0.5
+
 text:
-  model: google/siglip-base-patch16-224
+  model: google/siglip-base-patch16-224   # Paper: openai/clip-vit-base-patch32.
   name_prompts: ["a photo of a {}"]
-  predicate_prompts: ["a dog {} a car", "a person {} a table", "a box {} a tree"]
+  predicate_prompts:              # Their embeddings are averaged. Paper: the bare word, ["{}"].
+    - a dog {} a car
+    - a person {} a table
+    - a box {} a tree
+    - something {} something
+    - a man {} a horse
+
 model:
   width: 128
-  layers: 2
+  layers: 1                       # Paper: 6.
   heads: 8
   dropout: 0.1
-  rich_geometry: true
-  centre_text: true
-  frequency_prior: true
-  head: mlp
+  rich_geometry: true             # Sizes, containment and corner offsets too. Paper: false.
+  centre_text: true               # Subtract the vocabulary's mean embedding. Paper: false.
+  frequency_prior: true           # Add τ log p(predicate) to each cosine. Paper: false.
+  head: mlp                       # A ReLU between Eq. 7 and the projection. Paper: linear.
+
 naming:
-  shrinkage: 15000
-  context_rounds: 2
-  context_epochs: 6
+  shrinkage: 8000                 # Steadies the features' covariance, as this many boxes would.
+  context_rounds: 2               # Of refining names by their neighbours'. Paper: 0.
+  context_epochs: 14
+
 loss:
-  contrastive: 1.0
+  contrastive: 1.0                # The four λ of Eq. 8.
   semantic: 0.1
   triplet: 0.5
   focal: 0.3
-  relatedness: 1.0
-  temperature: 0.07
-  margin: 0.3
-  focal_temperature: 0.1
-  focal_bias: 0
+  relatedness: 1.0                # A separate "related at all?" output. Paper: 0.
+  temperature: 0.07               # τ of Eq. 9.
+  margin: 0.3                     # m of Eq. 11.
+  focal_temperature: 0.1          # τ′, γ and α of Eq. 12.
   focal_gamma: 2.0
   focal_alpha: 0.25
-  predicate_weighting: true
+  predicate_weighting: true       # Eq. 13.
   max_weight: 10
-  held_out_negatives: false
+  held_out_negatives: false       # Held-out predicates serve as negatives (§3.2). Paper: true.
+
 train:
-  epochs: 14
-  batch_size: 32
+  epochs: 12                      # Paper: 45.
+  batch_size: 32                  # Images a step, over all processes.
   seed: 0
-  optimiser: adamw
-  learning_rate: 0.002
-  weight_decay: 0.05
-  schedule: cosine
+  optimiser: adamw                # Paper: adam.
+  learning_rate: 0.002            # Paper: 0.003.
+  weight_decay: 0.05              # Paper: 0.00001.
+  schedule: cosine                # After a short warm-up. Paper: constant.
   clip_norm: 1.0
-  precision: auto
-  flip: 0.5
-  flip_eigenvectors: 0.5
-  jitter: 0.05
-  name_dropout: 0.05
-  hide_features: 0.5
-  predicted_names: 0.5
-  holdout: 0
+  precision: auto                 # Paper: fp16.
+  flip: 0.5                       # The chance of mirroring a graph.
+  flip_eigenvectors: 0.5          # The chance of negating each eigenvector.
+  hide_features: 0.5              # The chance of hiding a graph's visual features.
+  predicted_names: 0.5            # The chance that the namer's names replace the true ones.
+  holdout: 0                      # A share of the predicates, or a list, that training never sees.
   holdout_seed: 0
-  tune_predicates: false
+  tune_predicates: false          # Table 4's "fine-tuned CLIP".
+
 evaluate:
-  balance: 0.1
-  tde: false
-  export: false
+  balance: 0.8                    # Higher trades R for mR, with no retraining. Paper: 0.
+  frequency_share: 0.3            # Of each probability, from train's name counts. Paper: 0.
+  tde: false                      # §3.6. Paper: true.
+  new_words: regression           # How unseen predicates are scored. Paper: cosine.
+  novelty: 0                      # Added to their log scores: higher trades seen-R for novel-R.
+  max_objects: 30                 # Named detections that SGDet relates. Paper: all 100.
+  names_per_box: 3                # That a detection may stand under. Paper: 1.
+  export: false                   # Write truth and predictions as JSONL to data/export.

@@ -12,7 +12,7 @@ from ovsgt import files, ragged
 from ovsgt.detection.features import CHANNELS
 from ovsgt.detection.store import Detections
 from ovsgt.formats.vg150 import CORRUPT_IDS
-from ovsgt.scenes import Annotations
+from ovsgt.scenes import Annotations, Scenes
 
 VG_IMAGES, VG_TEST, VG_RELATED_TRAIN, VG_RELATED_TEST = 108_073, 32_422, 62_723, 26_446
 NAMES, PREDICATES, RELATIONS, CLASSES = 150, 50, 7, 91
@@ -66,7 +66,7 @@ def vg150(root: Path, images: int, boxes: int = 12, photos: bool = True) -> None
 
 
 def detections(annotations: Annotations, out: Path, queries: int = 100) -> None:
-    """A `detections.h5` that finds about half the annotated boxes, with features that hint at names."""
+    """A `detections.h5` that finds half the annotated boxes, with features that hint at names."""
     random = np.random.default_rng(0)
     found, given = (annotations.has_photo * n for n in (queries, np.diff(annotations.box_offsets)))
     offsets = ragged.to_offsets(found)
@@ -97,3 +97,44 @@ def detections(annotations: Annotations, out: Path, queries: int = 100) -> None:
             rows = looks[some] & noise[random.integers(len(noise), size=len(some))]
             features[start : start + len(some)] = rows
         files.put(file, **vars(table))
+
+
+def directions(count: int, width: int = 768) -> np.ndarray:
+    vectors = np.random.default_rng(count).normal(size=(count, width)).astype(np.float32)
+    return vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
+
+
+def text(out: Path) -> None:
+    """A `text.h5` for the vocabulary of `vg150`."""
+    with h5py.File(out, "w") as file:
+        files.put(file, names=directions(NAMES), predicates=directions(PREDICATES), provenance={})
+
+
+def rankings(images: int, boxes: int = 12, triplets: int = 300) -> tuple[Scenes, Scenes]:
+    """True graphs, and ranked guesses about the same boxes, slightly moved."""
+    random = np.random.default_rng(0)
+    centre, extent = np.split(
+        _boxes(random, images * boxes).astype(np.float32) * SIZE[1], 2, axis=1
+    )
+    corners, labels = (
+        np.hstack([centre - extent / 2, centre + extent / 2]),
+        _zipf(random, NAMES, len(centre)),
+    )
+
+    def graphs(count: int, shift: float) -> Scenes:
+        ends = random.integers(boxes, size=(2, images * count))
+        return Scenes(
+            images=list(map(str, range(images))),
+            sizes=np.tile(SIZE, (images, 1)),
+            box_offsets=np.arange(images + 1) * boxes,
+            boxes=corners + shift,
+            labels=labels,
+            relation_offsets=np.arange(images + 1) * count,
+            relations=np.stack(
+                [ends[0], _zipf(random, PREDICATES, images * count), ends[1]], 1, dtype=np.int32
+            ),
+            names=[f"thing {n}" for n in range(NAMES)],
+            predicates=[f"relation {n}" for n in range(PREDICATES)],
+        )
+
+    return graphs(RELATIONS, 0), graphs(triplets, 5)

@@ -48,6 +48,8 @@ def recalls(truth: Scenes, ranked: Scenes) -> dict[str, float]:
                     pooled[f"{variant[:-1]}vrd-R@{k}"] += sum(rank < k for rank in taken)
     figures = {name: float(np.mean(values)) for name, values in by_image.items()}
     for name, means in by_predicate.items():
-        figures[name] = sum(float(np.mean(values)) for values in means.values()) / len(truth.predicates)
+        figures[name] = sum(float(np.mean(values)) for values in means.values()) / len(
+            truth.predicates
+        )
     figures |= {name: count / len(truth.relations) for name, count in pooled.items()}
     return {name: 100 * value for name, value in figures.items()}

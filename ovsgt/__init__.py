@@ -1,1 +1,29 @@
-"""OV-SGT: scene graphs over any predicates that you name."""
+"""OV-SGT: scene graphs from photos, over any predicates that you name.
+
+>>> model = ovsgt.load()
+>>> print(model.predict("photo.jpg", predicates=["riding", "feeding"]))
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from ovsgt.errors import InputError
+    from ovsgt.prediction.model import Model, load
+    from ovsgt.prediction.scene_graph import SceneGraph
+
+__all__ = ["InputError", "Model", "SceneGraph", "load"]
+
+_HOMES = {
+    "InputError": "errors",
+    "Model": "prediction.model",
+    "SceneGraph": "prediction.scene_graph",
+    "load": "prediction.model",
+}
+
+
+def __getattr__(name: str) -> Any:
+    """Import on first use, so that a stage or `--help` pays for nothing else."""
+    if name not in _HOMES:
+        raise AttributeError(f"module 'ovsgt' has no attribute {name!r}")
+    return getattr(import_module(f"ovsgt.{_HOMES[name]}"), name)

@@ -27,3 +27,9 @@ def iou(a: np.ndarray, b: np.ndarray) -> np.ndarray:
 def centres(boxes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """(x_c / W, y_c / H) of boxes [..., 4] in images of broadcastable sizes [..., 2]."""
     return (boxes[..., :2] + boxes[..., 2:]) / (2 * sizes)
+
+
+def clip(boxes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+    """Bring boxes [B, 4] inside their photos [B, 2]. An empty box stays, one pixel wide."""
+    corners = np.sort(boxes.reshape(-1, 2, 2), axis=1)
+    return corners.clip(0, sizes[..., None, :]).reshape(-1, 4).astype(np.float32)

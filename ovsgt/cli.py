@@ -1,15 +1,19 @@
 """The `ovsgt` command. Each subcommand imports its own needs, so that `--help` is instant."""
 
 import json
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from ovsgt.errors import exit_on_error
+from ovsgt.errors import InputError, exit_on_error, printable
 
 app = typer.Typer(
-    no_args_is_help=True, add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
 )
 
 WORDS = "A comma list, or a file with a phrase a line."
@@ -18,6 +22,103 @@ WORDS = "A comma list, or a file with a phrase a line."
 @app.callback()
 def main() -> None:
     """Scene graphs from photos, over any predicates that you name."""
+
+
+@app.command()
+def predict(
+    photos: Annotated[list[Path], typer.Argument(metavar="PHOTO_OR_FOLDER...")],
+    out: Annotated[
+        Path | None, typer.Option(help="Write graphs.jsonl, pictures and index.html here.")
+    ] = None,
+    model: Annotated[
+        Path | None, typer.Option(help="A trained folder. [default: the shipped model]")
+    ] = None,
+    predicates: Annotated[str | None, typer.Option(help=f"Your own predicates. {WORDS}")] = None,
+    boxes: Annotated[
+        Path | None, typer.Option(help="Your own boxes, with any names or none, as JSONL.")
+    ] = None,
+    top: Annotated[
+        int | None,
+        typer.Option(
+            min=1, help="The N best relations, however unsure. [default: a few confident ones]"
+        ),
+    ] = None,
+    min_score: Annotated[
+        float | None, typer.Option(min=0, help="Keep relations that score this much.")
+    ] = None,
+    balance: Annotated[
+        float, typer.Option(min=0, help="Favour rare predicates, as evaluate.balance does.")
+    ] = 0,
+    coco: Annotated[
+        bool, typer.Option("--coco", help="Also write COCO with relations into --out.")
+    ] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSONL records.")] = False,
+) -> None:
+    """Find the relations in photos."""
+    from tqdm import tqdm
+
+    from ovsgt.params import parse
+    from ovsgt.prediction.folders import Boxes, Run, find_photos
+    from ovsgt.prediction.model import Request, load
+    from ovsgt.prediction.output import Output
+    from ovsgt.words import read_words
+
+    failures = 0
+    with exit_on_error():
+        if coco and not out:
+            raise InputError("--coco writes into --out; give that too")
+        found = find_photos(photos)
+        vocabulary = None if predicates is None else read_words(predicates)
+        options = {"predicates": vocabulary, "top": top, "min_score": min_score, "balance": balance}
+        request, given = parse(Request, options, "predict"), Boxes(boxes) if boxes else None
+        loaded, output = load(model), Output(out) if out else None
+        results = Run(loaded, request, given, output)(found)
+        try:
+            for result in tqdm(results, total=len(found), unit="photo", leave=False, disable=None):
+                if isinstance(result, InputError):
+                    failures += 1
+                    tqdm.write(f"error: {printable(str(result))}", sys.stderr)
+                else:
+                    tqdm.write(json.dumps(result.to_dict()) if as_json else str(result))
+        finally:
+            if output:
+                output.finish(coco)
+    if out:
+        print(f"Open {out / 'index.html'}", file=sys.stderr)
+    if failures:
+        raise SystemExit(f"{failures} of {len(found)} photos could not be done")
+
+
+@app.command()
+def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
+    """Lay out a DVC project for training, with the demo data."""
+    from ovsgt import project
+
+    with exit_on_error():
+        project.init(folder)
+    print(f"In {folder}, run `dvc repro`. For your own data, first set data.root in params.yaml.")
+    print("For experiments with `dvc exp run`, first commit the project with git.")
+
+
+@app.command()
+def fetch(
+    models: Annotated[
+        list[str] | None, typer.Argument(help="[default: the shipped model's]")
+    ] = None,
+) -> None:
+    """Download the detector and the text encoder, to work offline afterwards."""
+    from huggingface_hub import snapshot_download
+
+    from ovsgt.prediction.model import load
+
+    with exit_on_error():
+        card = load(device="cpu").card
+        for name in models or (card.detector["model"], card.text["model"]):
+            print(
+                snapshot_download(
+                    name, allow_patterns=["*.json", "*.model", "*.txt", "model.safetensors"]
+                )
+            )
 
 
 @app.command()

@@ -9,8 +9,7 @@ import numpy as np
 from ovsgt import files, ragged
 from ovsgt.detection.store import Detections
 from ovsgt.graphs.build import Graphs
-from ovsgt.graphs.structure import Structure
-from ovsgt.model.batch import Batch, make_batch
+from ovsgt.model.batch import Nodes
 from ovsgt.scenes import Annotations
 
 
@@ -23,9 +22,16 @@ class Corpus:
         found = files.load(detections, Detections)
         self.detector = found.provenance | {"classes": len(found.class_names)}
         self.has_photo = truth.has_photo
-        self.offsets = np.concatenate([truth.box_offsets, len(truth.boxes) + found.offsets[1:]])
-        self.boxes = np.concatenate([truth.boxes, found.boxes])
-        self.confidence = np.concatenate([np.ones(len(truth.boxes), np.float32), found.scores])
+        kept, given = self.graphs.kept, len(truth.boxes)
+        self.offsets = np.concatenate(
+            [truth.box_offsets, given + ragged.keep(found.offsets, kept)[1:]]
+        )
+        self.boxes = np.concatenate([truth.boxes, found.boxes[kept]])
+        self.confidence = np.concatenate([np.ones(given, np.float32), found.scores[kept]])
+        places = ragged.positions(truth.box_offsets), ragged.positions(found.offsets)[kept]
+        self._places = np.concatenate(
+            places, dtype=np.int16
+        )  # Of each node in its block of features.
         self._feature_offsets = found.feature_offsets
         self._path = detections
         self._open: dict[int, h5py.Dataset] = {}
@@ -40,41 +46,44 @@ class Corpus:
         """The detected graphs of those images that have a photo."""
         return len(self.annotations) + images[self.has_photo[images]]
 
-    def nodes(self, graphs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def rows(self, graphs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The rows and offsets of the graphs' nodes."""
         return ragged.take(self.offsets, graphs)
 
     def true_labels(self, graphs: np.ndarray) -> np.ndarray:
         """The annotated name of each node, through Eq. 3; -1 where it matches no box."""
-        rows, offsets = self.nodes(graphs)
+        rows, offsets = self.rows(graphs)
         first = np.repeat(self.annotations.box_offsets[self.image_of(graphs)], np.diff(offsets))
         matches = self.graphs.matches[rows]
-        return np.where(matches >= 0, self.annotations.labels.take(first + matches, mode="clip"), -1)
+        return np.where(
+            matches >= 0, self.annotations.labels.take(first + matches, mode="clip"), -1
+        )
 
     def features(self, graphs: np.ndarray) -> np.ndarray:
-        """The stored features of the graphs' nodes. Graphs without a photo give no rows."""
+        """The stored features of the nodes of graphs that have a photo."""
         if os.getpid() not in self._open:  # An HDF5 handle must not cross a fork.
-            self._open[os.getpid()] = h5py.File(self._path, locking=False)["features"]
-        table, offsets = self._open[os.getpid()], self._feature_offsets
-        blocks = [table[offsets[graph] : offsets[graph + 1]] for graph in graphs]
+            self._open[os.getpid()] = h5py.File(self._path)["features"]
+        table, stored = self._open[os.getpid()], self._feature_offsets
+        blocks = [
+            table[stored[g] : stored[g + 1]][self._places[self.offsets[g] : self.offsets[g + 1]]]
+            for g in graphs
+        ]
         return np.concatenate([np.empty((0, table.shape[1]), np.uint8), *blocks])
 
-    def batch(self, graphs: np.ndarray, hidden: np.ndarray | bool = False) -> Batch:
+    def nodes(self, graphs: np.ndarray, hidden: np.ndarray | bool = False) -> Nodes:
         """The graphs, without the visual features of those that are `hidden` [G]."""
-        rows, offsets = self.nodes(graphs)
+        rows, offsets = self.rows(graphs)
         images = self.image_of(graphs)
         pictured = self.has_photo[images] & np.logical_not(hidden)
-        structure = Structure(
-            neighbours=self.graphs.neighbours[rows], eigenvectors=self.graphs.eigenvectors[rows]
-        )
-        return make_batch(
-            offsets,
-            self.boxes[rows],
-            self.annotations.sizes[images],
-            self.confidence[rows],
-            structure,
-            pictured,
-            self.features(graphs[pictured]),
+        return Nodes(
+            offsets=offsets,
+            sizes=self.annotations.sizes[images],
+            boxes=self.boxes[rows],
+            confidence=self.confidence[rows],
+            pictured=pictured,
+            features=self.features(graphs[pictured]),
+            neighbours=self.graphs.neighbours[rows],
+            eigenvectors=self.graphs.eigenvectors[rows],
         )
 
     def chunks(self, graphs: np.ndarray, device_type: str) -> list[np.ndarray]:

@@ -8,6 +8,10 @@ class InputError(ValueError):
     """A mistake in data, params or arguments. The message is one line: where, why and the fix."""
 
 
+class ModelError(InputError):
+    """A pretrained model cannot be had, so going on to the next photo would not help."""
+
+
 def some(items: Sequence[object], most: int = 3) -> str:
     """List the first few items for a message: ``a, b, c and 7 more``."""
     shown = ", ".join(map(str, items[:most]))

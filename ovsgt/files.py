@@ -1,6 +1,7 @@
 """Reading text, and writing files that are either whole or absent."""
 
 import dataclasses
+import hashlib
 import json
 import shutil
 from collections.abc import Iterator
@@ -26,6 +27,17 @@ def open_text(path: Path) -> Iterator[Any]:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
 
 
+def digest(value: object) -> str:
+    """A short name for plain values, to key stored work by."""
+    return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
+
+
+def stamp(path: Path) -> tuple[str, int, int]:
+    """What changes when a file does, without reading it."""
+    status = path.stat()
+    return str(path), status.st_size, status.st_mtime_ns
+
+
 def remove(path: Path) -> None:
     """Delete a file or a folder, if it is there."""
     if path.is_dir():
@@ -49,9 +61,13 @@ def atomic(path: Path) -> Iterator[Path]:
         remove(partial)
 
 
-def write_text(path: Path, text: str) -> None:
+def write_bytes(path: Path, content: bytes) -> None:
     with atomic(path) as partial:
-        partial.write_text(text, encoding="utf-8", newline="\n")
+        partial.write_bytes(content)
+
+
+def write_text(path: Path, text: str) -> None:
+    write_bytes(path, text.encode())
 
 
 def write_json(path: Path, value: Any) -> None:

@@ -4,7 +4,7 @@ import hashlib
 from pathlib import Path
 from typing import Any
 
-from ovsgt.errors import InputError
+from ovsgt.errors import ModelError
 
 
 def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
@@ -33,15 +33,15 @@ def revision(name: str) -> str:
 
 def check_revision(name: str, found: str, expected: str) -> None:
     if found != expected:
-        raise InputError(
+        raise ModelError(
             f"{name}: its weights ({found}) are not those that the model was trained with "
             f"({expected}); restore them, or train again"
         )
 
 
-def _unavailable(name: str, error: Exception) -> InputError:
+def _unavailable(name: str, error: Exception) -> ModelError:
     cause = str(error).strip().partition("\n")[0]
-    return InputError(
+    return ModelError(
         f"model {name} could not be loaded ({cause}); check its name and the connection, "
         "or give a folder that holds model.safetensors"
     )

@@ -1,6 +1,6 @@
 """Typed, validated params. Each class lives beside the code that it configures."""
 
-from typing import Annotated, Any, TypeVar, dataclass_transform
+from typing import Annotated, Any, TypeVar, cast, dataclass_transform
 
 import pydantic
 
@@ -19,7 +19,8 @@ Share = Annotated[float, pydantic.Field(ge=0, le=1)]
 def params(cls: type[T]) -> type[T]:
     """Make `cls` a frozen, keyword-only dataclass that checks its fields."""
     config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
-    return pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=config)
+    checked = pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=config)
+    return cast(type[T], checked)
 
 
 def parse(cls: type[T], values: Any, section: str) -> T:

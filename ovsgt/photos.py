@@ -35,9 +35,9 @@ def _opened(path: Path | str) -> Iterator[Image.Image]:
         raise InputError(f"{path}: not a readable photo ({error}); replace it") from None
 
 
-def photo_size(path: Path | str) -> tuple[int, int]:
+def photo_size(path: Path) -> tuple[int, int]:
     """The upright (width, height). Only a file that may be cut short is decoded."""
-    with _opened(path) as image, open(path, "rb") as file:
+    with _opened(path) as image, path.open("rb") as file:
         file.seek(-8, os.SEEK_END)
         if not file.read().endswith(_ENDINGS):
             image.load()
@@ -59,3 +59,23 @@ def read_photo(path: Path | str) -> Image.Image:
     """Decode a photo, upright and in RGB."""
     with _opened(path) as image:
         return to_rgb(image)
+
+
+def as_photo(image: str | os.PathLike[str] | Image.Image | np.ndarray) -> Image.Image:
+    """A path, a PIL image, or an array [H, W] or [H, W, 3 or 4] of bytes or of fractions."""
+    if isinstance(image, str | os.PathLike):
+        return read_photo(os.fspath(image))
+    if not isinstance(image, Image.Image):
+        array = np.asarray(image)
+        if array.dtype.kind == "f" and ((array >= 0) & (array <= 1)).all():
+            array = (array * 255).round().astype(np.uint8)
+        shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))
+        if not shaped or array.dtype != np.uint8:
+            raise InputError(
+                f"image: an array of {array.dtype} and shape {array.shape}; give "
+                "height × width × 3, as uint8 or as floats from 0 to 1"
+            )
+        image = Image.fromarray(array)
+    if not 0 < image.width * image.height <= MAX_PIXELS:
+        raise InputError(f"image: {image.width}×{image.height}; give 1 to {MAX_PIXELS:,} pixels")
+    return to_rgb(image)

@@ -9,6 +9,7 @@ import numpy as np
 from pydantic import Field
 
 from ovsgt import ragged, words
+from ovsgt.boxes import clip
 from ovsgt.errors import InputError, some
 from ovsgt.formats import read_folder
 from ovsgt.formats.part import Part
@@ -51,12 +52,6 @@ def prepare(params: DataParams) -> tuple[Annotations, str]:
     return kept, _account(read, clipped, kept)
 
 
-def clip(boxes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
-    """Bring boxes [B, 4] inside their photos [B, 2]. An empty box stays, one pixel wide."""
-    corners = np.sort(boxes.reshape(-1, 2, 2), axis=1)
-    return corners.clip(0, sizes[..., None, :]).reshape(-1, 4).astype(np.float32)
-
-
 def _check_part(part: Part, params: DataParams) -> None:
     images = part.scenes.images
     if not images:
@@ -80,7 +75,9 @@ def _check_disjoint(annotations: Annotations, root: str) -> None:
     identity, count = Counter(identities).most_common(1)[0]
     if count > 1:
         where = [SPLITS[annotations.splits[i]] for i, x in enumerate(identities) if x == identity]
-        raise InputError(f"{root}, image {identity}: it is in {' and '.join(where)}; keep it in one")
+        raise InputError(
+            f"{root}, image {identity}: it is in {' and '.join(where)}; keep it in one"
+        )
 
 
 def _carve(annotations: Annotations, split: int, params: DataParams) -> Annotations:

@@ -53,7 +53,9 @@ def rank(batch: Batch, scores: Scores, box_scores: Tensor, top: int, per_pair: i
     cells = np.flatnonzero(kept)
     edge, predicate = edges[cells // table.shape[1]], cells % table.shape[1]
     graph = np.searchsorted(edge_offsets, edge, side="right") - 1
-    relations = np.stack([subjects[edge] - offsets[graph], predicate, objects[edge] - offsets[graph]])
+    relations = np.stack(
+        [subjects[edge] - offsets[graph], predicate, objects[edge] - offsets[graph]]
+    )
     order = np.lexsort((-values[cells], graph))
     return Ranking(
         offsets=ragged.to_offsets(np.bincount(graph, minlength=len(offsets) - 1)),

@@ -40,6 +40,13 @@ class Scenes:
         pair = self.labels[subjects].astype(np.int64) * len(self.names) + self.labels[objects]
         return pair * len(self.predicates) + self.relations[:, 1]
 
+    def counted_triples(self) -> np.ndarray:
+        """Each distinct subject name, predicate and object name, with its count [n, 4]."""
+        triples, counts = np.unique(self.triples(), return_counts=True)
+        pairs, predicates = np.divmod(triples, len(self.predicates))
+        subjects, objects = np.divmod(pairs, len(self.names))
+        return np.stack([subjects, predicates, objects, counts], axis=1)
+
     def take(self, images: np.ndarray) -> "Scenes":
         """Some of the images, in the order given."""
         boxes, box_offsets = ragged.take(self.box_offsets, images)

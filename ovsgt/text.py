@@ -48,7 +48,9 @@ class TextEncoder:
 
         self.model = hub.load_pretrained(AutoModel, params.model, use_safetensors=True)
         if not hasattr(self.model, "get_text_features"):
-            raise InputError(f"text.model {params.model} has no text tower; give a CLIP-family model")
+            raise InputError(
+                f"text.model {params.model} has no text tower; give a CLIP-family model"
+            )
         self.model.vision_model = None
         self.model.eval().to(device, torch.float32)
         self.tokenizer = hub.load_pretrained(AutoTokenizer, params.model)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Any, Literal, TypeVar
 
+import numpy as np
 import torch
 from torch import Tensor, distributed
 from tqdm import tqdm
@@ -71,6 +72,9 @@ class World:
             distributed.all_reduce(tensor)
         return tensor
 
+    def sum_array(self, array: np.ndarray) -> np.ndarray:
+        return self.sum(torch.from_numpy(array).to(self.device)).cpu().numpy()
+
     def gather(self, value: T) -> list[T]:
         """Every process's value, in order of rank. Also serves as a barrier."""
         values = [value] * self.size
@@ -79,7 +83,15 @@ class World:
         return values
 
     def progress(self, items: Iterable[T] | None, label: str, **options: Any) -> "tqdm[T]":
-        return tqdm(items, desc=label, disable=not self.leads, delay=1, leave=False, **options)
+        return tqdm(
+            items,
+            desc=label,
+            disable=not self.leads,
+            delay=1,
+            leave=False,
+            mininterval=0.5,
+            **options,
+        )
 
 
 @contextmanager

@@ -52,8 +52,18 @@ class Scene:
     def person(self, x: float, feet: float, height: float) -> int:
         top, unit, shirt = feet - height, height / 10, self.rng.choice(COLOURS)
         for side in (-1, 1):
-            self.shape("line", "#22333b", x + side * unit / 2, top + 5 * unit, x + side * unit, feet, width=9)
-            self.shape("line", shirt, x, top + 2.2 * unit, x + side * 2 * unit, top + 5 * unit, width=7)
+            self.shape(
+                "line",
+                "#22333b",
+                x + side * unit / 2,
+                top + 5 * unit,
+                x + side * unit,
+                feet,
+                width=9,
+            )
+            self.shape(
+                "line", shirt, x, top + 2.2 * unit, x + side * 2 * unit, top + 5 * unit, width=7
+            )
         self.shape("rectangle", shirt, x - unit, top + 2 * unit, x + unit, top + 5.6 * unit)
         self.shape("ellipse", "#e0ac69", x - 0.9 * unit, top, x + 0.9 * unit, top + 2 * unit)
         return self.add("person", x - 2.2 * unit, top, x + 2.2 * unit, feet)
@@ -63,30 +73,48 @@ class Scene:
         box = x - size / 2, bottom - size, x + size / 2, bottom
         if label == "ball":
             self.shape("ellipse", colour, *box)
-            self.shape("line", "white", box[0] + 1, bottom - size / 2, box[2] - 1, bottom - size / 2, width=3)
+            self.shape(
+                "line",
+                "white",
+                box[0] + 1,
+                bottom - size / 2,
+                box[2] - 1,
+                bottom - size / 2,
+                width=3,
+            )
         else:
             self.shape("ellipse", "white", x, box[1] + 4, box[2], bottom - 4)
             self.shape("rectangle", colour, box[0], box[1], x + size / 4, bottom)
         return self.add(label, *box)
 
     def kite(self, x: float, y: float) -> int:
-        self.shape("polygon", self.rng.choice(COLOURS), x, y - 20, x + 17, y - 4, x, y + 24, x - 17, y - 4)
+        self.shape(
+            "polygon", self.rng.choice(COLOURS), x, y - 20, x + 17, y - 4, x, y + 24, x - 17, y - 4
+        )
         return self.add("kite", x - 17, y - 20, x + 17, y + 24)
 
 
 def compose(rng: random.Random) -> Scene:
     scene = Scene(rng)
     tree_x, table_x, x = (slot + rng.randint(-12, 12) for slot in rng.sample([70, 200, 330], 3))
-    table_top, feet, height = scene.ground - rng.randint(55, 70), scene.ground, rng.randint(100, 130)
+    table_top, feet, height = (
+        scene.ground - rng.randint(55, 70),
+        scene.ground,
+        rng.randint(100, 130),
+    )
     tree, table = scene.tree(tree_x), scene.table(table_x, table_top)
     if climbed := rng.random() < 0.25:
         x, feet = table_x - 15, table_top
     person = scene.person(x, feet, height)
     scene.relate(person, "left of" if x < tree_x else "right of", tree)
-    scene.relate(person, "standing on" if climbed else "left of" if x < table_x else "right of", table)
+    scene.relate(
+        person, "standing on" if climbed else "left of" if x < table_x else "right of", table
+    )
 
     on_top = rng.random() < 0.5
-    thing = scene.small(table_x + 22, table_top if on_top else scene.ground, rng.choice(["ball", "cup"]))
+    thing = scene.small(
+        table_x + 22, table_top if on_top else scene.ground, rng.choice(["ball", "cup"])
+    )
     scene.relate(thing, "on" if on_top else "under", table)
     if rng.random() < 0.5:
         held = scene.small(x - height / 4.5, feet - height / 2 + 10, rng.choice(["ball", "cup"]))
@@ -96,7 +124,9 @@ def compose(rng: random.Random) -> Scene:
 
     if rng.random() < 0.5:
         kite_x, kite_y = min(x + rng.randint(25, 50), WIDTH - 20), rng.randint(25, 50)
-        scene.shape("line", "#555555", x + height / 5, feet - height / 2, kite_x, kite_y + 24, width=1)
+        scene.shape(
+            "line", "#555555", x + height / 5, feet - height / 2, kite_x, kite_y + 24, width=1
+        )
         scene.relate(person, "flying", scene.kite(kite_x, kite_y))
     else:
         scene.relate(scene.kite(tree_x + rng.randint(-15, 15), rng.randint(25, 50)), "above", tree)
@@ -110,9 +140,13 @@ def main(root: Path) -> None:
         lines = []
         for number in range(count):
             scene, name = compose(rng), f"{split}-{number:03}.png"
-            scene.photo.reduce(SUPERSAMPLING).quantize(64).save(root / "images" / name, optimize=True)
+            scene.photo.reduce(SUPERSAMPLING).quantize(64).save(
+                root / "images" / name, optimize=True
+            )
             record = {"image": name, "width": WIDTH, "height": HEIGHT}
-            lines.append(json.dumps(record | {"objects": scene.objects, "relations": scene.relations}))
+            lines.append(
+                json.dumps(record | {"objects": scene.objects, "relations": scene.relations})
+            )
         (root / f"{split}.jsonl").write_text("\n".join(lines) + "\n", newline="\n")
 
 

@@ -1,6 +1,5 @@
 """What the stages share: their params, their paths, and a place for unfinished work."""
 
-import hashlib
 import os
 import sys
 from collections.abc import Iterator
@@ -38,14 +37,11 @@ def read_params(cls: type[T], name: str) -> T:
 
 def fingerprint(params: object, *inputs: Path) -> str:
     """A digest of params, of the project's loaded code, and of the inputs' sizes and times."""
-    digest = hashlib.sha256(repr(params).encode())
-    for name in sorted(sys.modules):
-        if name.partition(".")[0] in ("ovsgt", "stages", "__main__"):
-            digest.update(Path(str(sys.modules[name].__file__)).read_bytes())
-    for path in inputs:
-        status = path.stat()
-        digest.update(f"{path} {status.st_size} {status.st_mtime_ns}".encode())
-    return digest.hexdigest()[:16]
+    ours = sorted(
+        name for name in sys.modules if name.partition(".")[0] in ("ovsgt", "stages", "__main__")
+    )
+    code = [Path(str(sys.modules[name].__file__)).read_bytes() for name in ours]
+    return files.digest([params, code, *map(files.stamp, inputs)])
 
 
 @contextmanager

@@ -11,16 +11,31 @@ from ovsgt.training.losses import LossParams
 from ovsgt.training.naming import NamingParams
 from ovsgt.training.run import Recipe, TrainParams, train
 from ovsgt.world import launch
-from stages.common import ANNOTATIONS, DETECTIONS, GRAPHS, METRICS, MODEL, TEXT, fingerprint, read_params, scratch
+from stages.common import (
+    ANNOTATIONS,
+    DETECTIONS,
+    GRAPHS,
+    METRICS,
+    MODEL,
+    TEXT,
+    fingerprint,
+    read_params,
+    scratch,
+)
+
+
+def read_recipe() -> Recipe:
+    return Recipe(
+        model=read_params(ModelParams, "model"),
+        naming=read_params(NamingParams, "naming"),
+        loss=read_params(LossParams, "loss"),
+        train=read_params(TrainParams, "train"),
+    )
+
 
 if __name__ == "__main__":
     with exit_on_error():
-        recipe = Recipe(
-            model=read_params(ModelParams, "model"),
-            naming=read_params(NamingParams, "naming"),
-            loss=read_params(LossParams, "loss"),
-            train=read_params(TrainParams, "train"),
-        )
+        recipe = read_recipe()
         key = fingerprint(recipe, ANNOTATIONS, DETECTIONS, GRAPHS, TEXT)
         with launch("stages.train") as world, scratch("train", key, world.leads) as folder:
             corpus, text = Corpus(ANNOTATIONS, DETECTIONS, GRAPHS), files.load(TEXT, TextEmbeddings)
@@ -30,4 +45,4 @@ if __name__ == "__main__":
                 curves = pd.DataFrame(history).round(4).to_csv(index=False, lineterminator="\n")
                 files.write_text(METRICS / "training.csv", curves)
                 best = max(reversed(history), key=lambda row: row["validation"])
-                print(f"Kept epoch {best['epoch']}: validation PredCls R@50 {best['validation']:.1f}")
+                print(f"Kept epoch {best['epoch']}, the best on validation")

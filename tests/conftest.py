@@ -6,7 +6,10 @@ os.environ.setdefault("OVSGT_DEVICE", "cpu")
 import hypothesis
 import pytest
 
-from tests.helpers import Workspace, small_demo
+from ovsgt.detection.detector import DetectorParams
+from ovsgt.detection.run import detect
+from ovsgt.text import TextParams, embed
+from tests.helpers import CPU, Workspace, read, section, small_demo
 
 hypothesis.settings.register_profile(
     "quick", max_examples=40, deadline=None, derandomize=True, database=None
@@ -36,3 +39,25 @@ def workspace(tmp_path_factory):
 @pytest.fixture(scope="session")
 def network(workspace):
     return workspace.train({"train.epochs": 6})[0]
+
+
+@pytest.fixture(scope="session")
+def trained(tmp_path_factory, tiny_detr, tiny_clip):
+    """A workspace made by the tiny detector and encoder, with a model in its folder `model`."""
+    root = small_demo(tmp_path_factory.mktemp("trained"))
+    detector = section(
+        DetectorParams, "detector", model=str(tiny_detr), short_side=96, precision="fp32"
+    )
+    detect(read(root), root, detector, root / "found.h5", world=CPU, scratch=root / "shards")
+    workspace = Workspace.build(root, root / "found.h5")
+    data, text = workspace.corpus.annotations, section(TextParams, "text", model=str(tiny_clip))
+    workspace.text = embed(data.names, data.predicates, text, CPU.device)
+    workspace.train({"train.epochs": 10, "train.holdout": ["under"]})[0].save(root / "model")
+    return workspace
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    """Keep the tests' embeddings out of the user's cache."""
+    folder = tmp_path_factory.mktemp("cache")
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: folder / name)

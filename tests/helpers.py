@@ -13,8 +13,8 @@ from ovsgt import files
 from ovsgt.corpus import Corpus
 from ovsgt.detection.store import Detections
 from ovsgt.graphs.build import build_graphs
-from ovsgt.graphs.structure import GraphParams, build_structure
-from ovsgt.model.batch import make_batch
+from ovsgt.graphs.structure import GraphParams
+from ovsgt.model.batch import Nodes
 from ovsgt.params import parse
 from ovsgt.prepare import DataParams, prepare
 from ovsgt.text import TextEmbeddings
@@ -121,12 +121,12 @@ def batch_of(graphs, features=None, **params):
     """A batch from lists of boxes in 100 × 100 images."""
     offsets = np.cumsum([0, *map(len, graphs)])
     boxes, sizes = np.concatenate(graphs), np.full((len(graphs), 2), 100)
-    structure = build_structure(boxes, offsets, sizes, section(GraphParams, "graph", **params))
     pictured = np.full(len(graphs), features is not None)
     if features is None:
         features = np.empty((0, 1024 + generate.CLASSES), np.uint8)
-    confidence = np.ones(len(boxes), np.float32)
-    return make_batch(offsets, boxes, sizes, confidence, structure, pictured, features)
+    fields = {"offsets": offsets, "boxes": boxes, "sizes": sizes, "features": features}
+    fields |= {"pictured": pictured, "confidence": np.ones(len(boxes), np.float32)}
+    return Nodes.join(section(GraphParams, "graph", **params), **fields).batch()
 
 
 def same_weights(a, b):

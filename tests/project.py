@@ -24,14 +24,21 @@ ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)  # So that .dvcignore is put to
 
 def run(folder, *command, check=True, **environment):
     done = subprocess.run(
-        command, cwd=folder, env=ENVIRONMENT | environment, capture_output=True, text=True, timeout=400
+        command,
+        cwd=folder,
+        env=ENVIRONMENT | environment,
+        capture_output=True,
+        text=True,
+        timeout=400,
     )
     assert done.returncode == 0 or not check, done.stdout + done.stderr
     return done
 
 
 def stages_run(folder, *arguments, **environment):
-    return re.findall(r"Running stage '(\w+)'", run(folder, "dvc", *arguments, **environment).stdout)
+    return re.findall(
+        r"Running stage '(\w+)'", run(folder, "dvc", *arguments, **environment).stdout
+    )
 
 
 def configure(folder, overrides):
@@ -40,7 +47,9 @@ def configure(folder, overrides):
 
 def create(folder, overrides):
     for name in "ovsgt", "stages":
-        shutil.copytree(REPOSITORY / name, folder / name, ignore=shutil.ignore_patterns("__pycache__"))
+        shutil.copytree(
+            REPOSITORY / name, folder / name, ignore=shutil.ignore_patterns("__pycache__")
+        )
     for name in "dvc.yaml", ".dvcignore", ".gitignore", ".dvc/config", ".dvc/.gitignore":
         (folder / name).parent.mkdir(exist_ok=True)
         shutil.copy(REPOSITORY / name, folder / name)

@@ -41,7 +41,9 @@ def die(workspace, world):
 if __name__ == "__main__":
     with launch("tests.rank") as world:
         folder = Path(os.environ["FOLDER"])
-        corpus = Corpus(*(folder / f"{name}.h5" for name in ("annotations", "detections", "graphs")))
+        corpus = Corpus(
+            *(folder / f"{name}.h5" for name in ("annotations", "detections", "graphs"))
+        )
         workspace = Workspace(corpus, files.load(folder / "text.h5", TextEmbeddings), folder)
         jobs = [getattr(sys.modules[__name__], job) for job in os.environ["JOBS"].split()]
         torch.save([job(workspace, world) for job in jobs], folder / f"{world.rank}.pt")

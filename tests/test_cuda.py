@@ -40,4 +40,6 @@ def test_a_step_never_waits_for_the_device(workspace):
 def test_the_detector_finds_the_same_boxes(tiny_detr, precision):
     expected = sight(Detector(params(tiny_detr), CPU.device))
     found = sight(Detector(params(tiny_detr, precision=precision), GPU.device))
-    np.testing.assert_allclose(np.sort(found.boxes, axis=0), np.sort(expected.boxes, axis=0), atol=8)
+    np.testing.assert_allclose(
+        np.sort(found.boxes, axis=0), np.sort(expected.boxes, axis=0), atol=8
+    )

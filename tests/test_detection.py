@@ -16,7 +16,12 @@ PHOTO = Image.open(DEMO / "images" / "train-002.png").convert("RGB")
 
 
 def params(model, **changes):
-    return section(DetectorParams, "detector", **{"short_side": 96, "precision": "fp32"} | changes, model=str(model))
+    return section(
+        DetectorParams,
+        "detector",
+        **{"short_side": 96, "precision": "fp32"} | changes,
+        model=str(model),
+    )
 
 
 def sight(detector, given=None):
@@ -29,13 +34,17 @@ def test_boxes_and_scores_equal_those_of_transformers(tmp_path, family):
     folder = tiny.detector(tmp_path, family)
     detector = Detector(params(folder), CPU.device)
     resized = Image.fromarray(detector.resize(PHOTO).numpy())
-    inputs = AutoImageProcessor.from_pretrained(folder)(resized, do_resize=False, return_tensors="pt")
+    inputs = AutoImageProcessor.from_pretrained(folder)(
+        resized, do_resize=False, return_tensors="pt"
+    )
     with torch.no_grad():
         output = AutoModelForObjectDetection.from_pretrained(folder)(**inputs)
     logits = output.logits[0]
     scores = (logits.softmax(-1)[:, :-1] if family == "detr" else logits.sigmoid()).amax(-1)
     centre, size = output.pred_boxes[0].chunk(2, dim=1)
-    boxes = torch.cat([centre - size / 2, centre + size / 2], dim=1).clamp(0, 1).numpy() * (PHOTO.size * 2)
+    boxes = torch.cat([centre - size / 2, centre + size / 2], dim=1).clamp(0, 1).numpy() * (
+        PHOTO.size * 2
+    )
     found = sight(detector)
     np.testing.assert_allclose(found.scores, scores.sort(descending=True).values, atol=1e-4)
     np.testing.assert_allclose(np.sort(found.boxes, axis=0), np.sort(boxes, axis=0), atol=0.05)
@@ -82,7 +91,12 @@ def test_four_bits_keep_a_feature_s_direction():
 
 @pytest.mark.parametrize(
     ("size", "expected"),
-    [((500, 375), (640, 480)), ((1, 1), (480, 480)), ((6000, 8000), (480, 640)), ((9000, 100), (800, 32))],
+    [
+        ((500, 375), (640, 480)),
+        ((1, 1), (480, 480)),
+        ((6000, 8000), (480, 640)),
+        ((9000, 100), (800, 32)),
+    ],
 )
 def test_resizing(size, expected):
     assert Resizer(480, None).size(*size) == expected
@@ -94,7 +108,14 @@ def test_detection_resumes_and_gives_the_same_bytes(tiny_detr, tmp_path, monkeyp
     call, calls = Detector.__call__, []
 
     def detect(name):
-        run.detect(read(root), root, params(tiny_detr), tmp_path / f"{name}.h5", world=CPU, scratch=tmp_path / name)
+        run.detect(
+            read(root),
+            root,
+            params(tiny_detr),
+            tmp_path / f"{name}.h5",
+            world=CPU,
+            scratch=tmp_path / name,
+        )
         return (tmp_path / f"{name}.h5").read_bytes()
 
     def failing(*arguments):

@@ -22,7 +22,9 @@ def content(scenes):
     for record in to_records(scenes):
         objects = [(item.label, *item.box) for item in record.objects]
         relations = [(objects[r.subject], r.predicate, objects[r.object]) for r in record.relations]
-        result.append((record.image, record.width, record.height, sorted(objects), sorted(relations)))
+        result.append(
+            (record.image, record.width, record.height, sorted(objects), sorted(relations))
+        )
     return result
 
 
@@ -33,11 +35,21 @@ def write_gqa(root, records):
         for place, item in enumerate(record.objects):
             x1, y1, x2, y2 = item.box
             mine = [r for r in record.relations if r.subject == place]
-            objects[f"o{place}"] = {"name": item.label, "x": x1, "y": y1, "w": x2 - x1, "h": y2 - y1}
+            objects[f"o{place}"] = {
+                "name": item.label,
+                "x": x1,
+                "y": y1,
+                "w": x2 - x1,
+                "h": y2 - y1,
+            }
             objects[f"o{place}"]["relations"] = [
                 {"name": r.predicate, "object": f"o{r.object}"} for r in mine
             ]
-        graphs[record.image[:-4]] = {"width": record.width, "height": record.height, "objects": objects}
+        graphs[record.image[:-4]] = {
+            "width": record.width,
+            "height": record.height,
+            "objects": objects,
+        }
     for split in "train", "val":
         (root / f"{split}_sceneGraphs.json").write_text(json.dumps(graphs))
     return root / "train_sceneGraphs.json"
@@ -64,7 +76,9 @@ def write_vrd(root, records):
     }
     sizes = {record.image: {"width": record.width, "height": record.height} for record in records}
     written = {"objects": names, "predicates": predicates, "train_image_metadata": sizes}
-    for name, value in (written | {"annotations_train": triplets, "annotations_test": triplets}).items():
+    for name, value in (
+        written | {"annotations_train": triplets, "annotations_test": triplets}
+    ).items():
         (root / f"{name}.json").write_text(json.dumps(value))
     return root / "annotations_train.json"
 
@@ -88,11 +102,15 @@ def graphs(draw):
     box = st.tuples(*[st.integers(0, 40)] * 4).map(lambda b: (b[0], b[1], b[0] + b[2], b[1] + b[3]))
     records = []
     for number in range(draw(st.integers(1, 3))):
-        objects = [Object(label=w, box=b) for w, b in draw(st.sets(st.tuples(word, box), max_size=4))]
+        objects = [
+            Object(label=w, box=b) for w, b in draw(st.sets(st.tuples(word, box), max_size=4))
+        ]
         # Every object takes part in a relation, since VRD can hold no other.
         subjects = [*range(len(objects))] * draw(st.integers(1, 2))
         relations = [Relation(s, draw(word), draw(st.sampled_from(subjects))) for s in subjects]
-        records.append(Record(image=f"{number}.jpg", width=90, height=80, objects=objects, relations=relations))
+        records.append(
+            Record(image=f"{number}.jpg", width=90, height=80, objects=objects, relations=relations)
+        )
     return records
 
 
@@ -104,7 +122,20 @@ def test_a_round_trip_keeps_every_graph(tmp_path_factory, write, records):
     assert content(read_folder(root)[0].scenes) == content(to_scenes(records, "records"))
 
 
-DAMAGE = [b"", b"-1", b"7", b"1e99", b"NaN", b"null", b'"', b"[]", b"{", b"\xff", b"\\u0000", b"99999999999"]
+DAMAGE = [
+    b"",
+    b"-1",
+    b"7",
+    b"1e99",
+    b"NaN",
+    b"null",
+    b'"',
+    b"[]",
+    b"{",
+    b"\xff",
+    b"\\u0000",
+    b"99999999999",
+]
 
 
 @pytest.mark.parametrize("write", WRITERS)
@@ -114,7 +145,9 @@ def test_damaged_input_gives_our_error_or_sound_graphs(tmp_path_factory, write, 
     whole = path.read_bytes()
     for _ in range(10):
         start = random.randrange(len(whole))
-        path.write_bytes(whole[:start] + random.choice(DAMAGE) + whole[start + random.choice([0, 1, 2]) :])
+        path.write_bytes(
+            whole[:start] + random.choice(DAMAGE) + whole[start + random.choice([0, 1, 2]) :]
+        )
         try:
             scenes = read_folder(path.parent)[0].scenes
         except InputError as error:
@@ -125,7 +158,15 @@ def test_damaged_input_gives_our_error_or_sound_graphs(tmp_path_factory, write, 
 
 def test_vrd_sizes_come_from_the_photo_then_the_metadata_then_the_boxes(tmp_path):
     item = Object(label="man", box=(1, 2, 30, 20))
-    write_vrd(tmp_path, [Record(image=name, width=90, height=80, objects=[item], relations=[Relation(0, "on", 0)]) for name in ("a.jpg", "b.jpg")])
+    write_vrd(
+        tmp_path,
+        [
+            Record(
+                image=name, width=90, height=80, objects=[item], relations=[Relation(0, "on", 0)]
+            )
+            for name in ("a.jpg", "b.jpg")
+        ],
+    )
     (photos := tmp_path / "sg_dataset" / "sg_train_images").mkdir(parents=True)
     Image.new("P", (50, 40)).save(photos / "a.gif")
     train, test = read_folder(tmp_path)
@@ -143,10 +184,15 @@ def vg150(tmp_path):
         file["img_to_first_box"], file["img_to_last_box"] = first_box, first_box + (first_box >= 0)
         file["img_to_first_rel"] = file["img_to_last_rel"] = first_relation
         file["labels"] = [[1], [2]] * 7
-        file["boxes_1024"] = np.array([[100, 50, 41, 20], [512, 384, 1024, 768]] * 7, dtype=np.int32)
+        file["boxes_1024"] = np.array(
+            [[100, 50, 41, 20], [512, 384, 1024, 768]] * 7, dtype=np.int32
+        )
         file["relationships"] = [[row + 1, row] for row in range(2, 14, 2)]
         file["predicates"] = [[2]] * 6
-    words = {"idx_to_label": {"2": "animal", "1": "airplane"}, "idx_to_predicate": {"1": "above", "2": "across"}}
+    words = {
+        "idx_to_label": {"2": "animal", "1": "airplane"},
+        "idx_to_predicate": {"1": "above", "2": "across"},
+    }
     (tmp_path / "VG-SGG-dicts-with-attri.json").write_text(json.dumps(words))
     index = [{"image_id": i, "width": 512, "height": 384, "url": ""} for i in range(1588, 1597)]
     (tmp_path / "image_data.json").write_text(json.dumps(index))
@@ -159,8 +205,17 @@ def test_vg150_follows_the_reference(vg150):
     data = read(vg150, missing_photos="allow")
     splits = [[data.images[i][:-4] for i in data.split(s)] for s in (TRAIN, VALIDATION, TEST)]
     assert splits == [["1591", "1593", "1594", "1595"], ["1590"], ["1596"]]
-    assert data.boxes[0].tolist() == [39.5, 20, 60, 30]  # x1 = trunc(100 - 41 / 2) = 79, then halved.
-    test = ("animal", 0, 0, 256, 192), "across", ("airplane", 19.75, 10, 30, 15)  # The photo's size.
+    assert data.boxes[0].tolist() == [
+        39.5,
+        20,
+        60,
+        30,
+    ]  # x1 = trunc(100 - 41 / 2) = 79, then halved.
+    test = (
+        ("animal", 0, 0, 256, 192),
+        "across",
+        ("airplane", 19.75, 10, 30, 15),
+    )  # The photo's size.
     assert content(data)[-1][-1] == [test]
 
 
@@ -198,6 +253,11 @@ def test_untouched_gqa_records(tmp_path):
     sample = SHARED / "formats" / "gqa_sceneGraphs_sample.json"
     for split in "train", "val":
         shutil.copy(sample, tmp_path / f"{split}_sceneGraphs.json")
-    objects = [o for image in json.loads(sample.read_text()).values() for o in image["objects"].values()]
+    objects = [
+        o for image in json.loads(sample.read_text()).values() for o in image["objects"].values()
+    ]
     scenes = read_folder(tmp_path)[0].scenes
-    assert (len(scenes.boxes), len(scenes.relations)) == (len(objects), sum(len(o["relations"]) for o in objects))
+    assert (len(scenes.boxes), len(scenes.relations)) == (
+        len(objects),
+        sum(len(o["relations"]) for o in objects),
+    )

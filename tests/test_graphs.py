@@ -34,7 +34,9 @@ def test_no_pruning_joins_all_pairs_within_each_image():
 
 
 def test_overlap_brings_a_containing_box_nearer():
-    boxes = np.array([[0, 0, 4, 4], [6, 0, 10, 4], [6, 0, 11, 4], [0, 0, 5, 90], [0, 9, 5, 90]], "f")
+    boxes = np.array(
+        [[0, 0, 4, 4], [6, 0, 10, 4], [6, 0, 11, 4], [0, 0, 5, 90], [0, 9, 5, 90]], "f"
+    )
     assert (0, 3) not in pairs(batch_of([boxes], k=1, overlap=0))
     assert (0, 3) in pairs(batch_of([boxes], k=1, overlap=1))
 
@@ -79,7 +81,9 @@ def test_small_graphs_and_equal_centres_are_finite_and_padded(count):
     np.testing.assert_allclose(np.linalg.norm(vectors, axis=0), expected, atol=2e-3)
 
 
-@given(st.lists(st.tuples(*[st.integers(0, 3)] * 4), min_size=1, max_size=9, unique=True), st.randoms())
+@given(
+    st.lists(st.tuples(*[st.integers(0, 3)] * 4), min_size=1, max_size=9, unique=True), st.randoms()
+)
 def test_permuting_boxes_permutes_the_graph_even_with_ties(corners, random):
     boxes = np.array([(x, y, x + 9 * w, y + 9 * h) for x, y, w, h in corners], dtype=np.float32)
     order = random.sample(range(len(boxes)), len(boxes))

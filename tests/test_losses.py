@@ -19,7 +19,7 @@ OUTCOME = losses.Outcome(
     predicates=torch.tensor([[1, 0], [0.6, 0.8], [0, 1]]),
     frequencies=torch.tensor([99.0, 32.0, 1.0]),
 )
-PAPER = {"temperature": 0.07, "margin": 0.3, "focal_temperature": 0.1, "focal_bias": 0}
+PAPER = {"temperature": 0.07, "margin": 0.3, "focal_temperature": 0.1}
 PAPER |= {"focal_gamma": 2, "focal_alpha": 0.25, "predicate_weighting": True, "max_weight": 10}
 
 
@@ -58,17 +58,19 @@ def test_an_edge_of_which_every_predicate_is_true_has_no_triplet_loss():
 
 
 def test_weights_are_equation_13():
-    assert losses.predicate_weights(OUTCOME.frequencies, 10).tolist() == pytest.approx([0.99, 3, 10])
+    assert losses.predicate_weights(OUTCOME.frequencies, 10).tolist() == pytest.approx(
+        [0.99, 3, 10]
+    )
 
 
-@pytest.mark.parametrize(("weights", "bias"), [([0.99, 3, 10], 0), ([1, 1, 1], 0), ([1, 1, 1], -2)])
-def test_focal_is_equation_12(weights, bias):
+@pytest.mark.parametrize("weights", [[0.99, 3, 10], [1, 1, 1]])
+def test_focal_is_equation_12(weights):
     total = 0
     for cosines, targets in zip(COSINES, TARGETS, strict=True):
         for s, y, w in zip(cosines, targets, weights, strict=True):
-            p = sigmoid(s / 0.1 + bias)
+            p = sigmoid(s / 0.1)
             total -= w * (0.25 * (1 - p) ** 2 * log(p) if y else 0.75 * p**2 * log(1 - p))
-    found = value(losses.focal, predicate_weighting=weights[1] > 1, focal_bias=bias)
+    found = value(losses.focal, predicate_weighting=weights[1] > 1)
     assert found == pytest.approx(total / 3, rel=1e-5)
 
 

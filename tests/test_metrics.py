@@ -61,7 +61,9 @@ def test_every_metric_on_a_case_worked_by_hand(tmp_path):
     expected = {"R": 25, "mR": 25, "zR": 100, "ng-R": 37.5, "ng-mR": 37.5, "top3-R": 37.5}
     expected |= {"top3-mR": 37.5, "vrd-R": 20, "top3-vrd-R": 40}
     expected |= {"novel-R": 0, "novel-mR": 0, "seen-R": 200 / 3, "top3-novel-R": 50}
-    assert figures == pytest.approx({f"{n}@{k}": v for n, v in expected.items() for k in (20, 50, 100)})
+    assert figures == pytest.approx(
+        {f"{n}@{k}": v for n, v in expected.items() for k in (20, 50, 100)}
+    )
 
 
 def test_novel_mean_recall_averages_over_all_held_out_predicates(tmp_path):
@@ -112,7 +114,9 @@ def crowded(random, most, images=5):
 def test_metrics_agree_with_a_plain_loop(seed):
     random = np.random.default_rng(seed)
     truth, ranked = crowded(random, 30), crowded(random, 300)
-    assert recalls(truth, first_hits(truth, ranked)) == pytest.approx(plain_metrics.recalls(truth, ranked))
+    assert recalls(truth, first_hits(truth, ranked)) == pytest.approx(
+        plain_metrics.recalls(truth, ranked)
+    )
 
 
 class Table:
@@ -133,7 +137,9 @@ def test_the_short_ranking_holds_the_top_of_every_variant(seed, predicates):
         s, p, o = triplet
         return (values[s * 5 + o - (o > s), p].exp() * box_scores[1 + s] * box_scores[1 + o]).item()
 
-    everything = [[s, p, o] for s in range(6) for o in range(6) if s != o for p in range(predicates)]
+    everything = [
+        [s, p, o] for s in range(6) for o in range(6) if s != o for p in range(predicates)
+    ]
     everything.sort(key=final, reverse=True)
 
     def top(triplets, kept):
@@ -148,7 +154,10 @@ def test_the_baseline_ranks_overlapping_pairs_first_by_their_commonest_predicate
     relations = [(0, "riding", 1)] * 2 + [(0, "on", 1)] + [(0, "wearing", 2)] * 9
     train = read_scenes(write_lines(tmp_path / "t.jsonl", [record("a", *relations)]))
     complete, scores = FrequencyBaseline(train)(batch_of([train.boxes], k=1), train.labels)
-    ranked = [(s, train.predicates[p], o) for s, p, o in rank(complete, scores, torch.ones(3), 3).relations]
+    ranked = [
+        (s, train.predicates[p], o)
+        for s, p, o in rank(complete, scores, torch.ones(3), 3).relations
+    ]
     assert ranked == [(1, "wearing", 0), (0, "riding", 1), (0, "wearing", 2)]
 
 
@@ -156,5 +165,6 @@ def test_ceilings_tell_a_lost_box_from_a_pruned_edge(tmp_path):
     relations = (0, "on", 1), (1, "on", 0), (0, "on", 2), (0, "on", 0)
     truth = read_scenes(write_lines(tmp_path / "t.jsonl", [record("a", *relations)]))
     found = replace(truth, boxes=truth.boxes[:2] + 1)
-    table = reachable(truth, found.boxes, np.array([0, 2]), np.array([0]), np.array([1]))
-    assert table.tolist() == [[True, True], [True, False], [False, False], [False, False]]
+    nodes = found.boxes, np.array([0, 2])
+    assert reachable(truth, *nodes).tolist() == [True, True, False, False]
+    assert reachable(truth, *nodes, np.array([[0], [1]])).tolist() == [True, False, False, False]

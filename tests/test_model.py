@@ -12,7 +12,7 @@ from ovsgt.evaluation.run import EvaluateParams
 from ovsgt.model import geometry
 from ovsgt.model.layer import TransformerConv, UniMP
 from ovsgt.model.network import Network
-from ovsgt.model.scoring import PredicateScorer
+from ovsgt.model.scoring import EdgeScores, PredicateScorer
 from ovsgt.model.transformer import PairLinear
 from tests.helpers import CPU, batch_of, random_boxes, random_embeddings, same_weights, section
 
@@ -24,7 +24,10 @@ def test_the_layer_equals_transformer_conv_in_values_and_gradients(seed, nodes, 
     torch.manual_seed(seed)
     ours, theirs = UniMP(16, 4), TransformerConv(16, 4, 4, beta=True, edge_dim=16)
     theirs.load_state_dict(ours.state_dict())
-    x, e = torch.randn(nodes, 16).mul(scale).requires_grad_(), torch.randn(edges, 16).requires_grad_()
+    x, e = (
+        torch.randn(nodes, 16).mul(scale).requires_grad_(),
+        torch.randn(edges, 16).requires_grad_(),
+    )
     index, probe = torch.randint(nodes, (2, edges)), torch.randn(nodes, 16)
     results = []
     for layer, out in (ours, ours(x, tuple(index), e)), (theirs, theirs(x, index, e)):
@@ -66,12 +69,16 @@ def scores(network, scenes, predicates=None, **changes):
     batch = batch_of(boxes, np.concatenate(features), k=3)
     predicates = predicates or network.card.predicates
     params = section(EvaluateParams, "evaluate", **changes)
-    scorer = PredicateScorer(network, predicates, torch.tensor(random_embeddings(predicates)), params)
-    edges = scorer(batch, network.name_vectors(network.names), torch.tensor(np.concatenate(labels)))
+    scorer = PredicateScorer(
+        network, predicates, torch.tensor(random_embeddings(predicates)), params
+    )
+    edges = EdgeScores(
+        scorer, batch, network.name_vectors(network.names), torch.tensor(np.concatenate(labels))
+    )
     table = edges.of(torch.arange(len(batch.subjects)))
     torch.testing.assert_close(edges.best(), table.amax(dim=1))
     pairs = zip(batch.subjects.tolist(), batch.objects.tolist(), strict=True)
-    return dict(zip(pairs, table, strict=True)), network.name(batch)[1]
+    return dict(zip(pairs, table, strict=True)), network.name(batch, detected=True)
 
 
 @given(seeds, st.integers(1, 12), st.booleans())
@@ -90,7 +97,9 @@ def test_an_image_does_not_depend_on_its_batch(network, seed, count, others):
     first = scene(network, seed, count)
     alone, named = scores(network, [first], words)
     together, all_named = scores(network, [first, *(scene(network, n, n) for n in others)], words)
-    torch.testing.assert_close({pair: together[pair] for pair in alone}, alone, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(
+        {pair: together[pair] for pair in alone}, alone, atol=1e-4, rtol=1e-4
+    )
     torch.testing.assert_close(all_named[:count], named, atol=1e-4, rtol=1e-4)
 
 
@@ -119,7 +128,7 @@ def test_tde_is_the_formula_of_section_3_6(workspace):
         fused = network.transformer(x._replace(names=z.names), batch.subjects, batch.objects)
         return network.transformer.cosines(fused, network.seen_vectors()) / 0.1
 
-    found, _ = scores(network, [parts], tde=True, balance=0)
+    found, _ = scores(network, [parts], tde=True, balance=0, frequency_share=0)
     expected = F.logsigmoid(y(real, real) - y(mean, real) + y(mean, mean))
     torch.testing.assert_close(torch.stack(list(found.values())), expected)
 
@@ -129,7 +138,7 @@ def test_balance_multiplies_a_score_by_the_rarity_of_its_predicate(network):
     plain, balanced = (scores(network, [parts], balance=b)[0][0, 1] for b in (0, 0.5))
     shares = network.frequencies / network.frequencies.sum()
     ratio = (balanced - plain).exp()
-    expected = 1 + 0.5 / (len(shares) * shares)
+    expected = 1 + 0.5 / (len(shares) * shares) ** 0.75
     torch.testing.assert_close(ratio / ratio[0], expected / expected[0])
 
 

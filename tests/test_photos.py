@@ -11,16 +11,28 @@ PHOTO = Image.open(DEMO / "images" / "train-000.png").convert("RGB")
 
 def check(path, expected=PHOTO):
     assert photos.photo_size(path) == expected.size
-    difference = np.asarray(photos.read_photo(path), dtype=float) - np.asarray(expected.convert("RGB"))
+    difference = np.asarray(photos.read_photo(path), dtype=float) - np.asarray(
+        expected.convert("RGB")
+    )
     assert np.abs(difference).mean() < 2.5
 
 
 @pytest.mark.parametrize(
     ("kind", "mode"),
-    [("JPEG", "RGB"), ("JPEG", "CMYK"), ("PNG", "RGBA"), ("WEBP", "RGB"), ("GIF", "RGB"), ("HEIF", "RGB"), ("TIFF", "RGB")],
+    [
+        ("JPEG", "RGB"),
+        ("JPEG", "CMYK"),
+        ("PNG", "RGBA"),
+        ("WEBP", "RGB"),
+        ("GIF", "RGB"),
+        ("HEIF", "RGB"),
+        ("TIFF", "RGB"),
+    ],
 )
 def test_each_format_reads_alike_whatever_its_extension(tmp_path, kind, mode):
-    PHOTO.convert(mode).save(tmp_path / "photo.JPG", kind, quality=95) if kind != "TIFF" else PHOTO.save(tmp_path / "photo.JPG", kind)
+    PHOTO.convert(mode).save(
+        tmp_path / "photo.JPG", kind, quality=95
+    ) if kind != "TIFF" else PHOTO.save(tmp_path / "photo.JPG", kind)
     check(tmp_path / "photo.JPG")
 
 
@@ -28,7 +40,9 @@ def test_each_format_reads_alike_whatever_its_extension(tmp_path, kind, mode):
 def test_exif_rotation_is_applied(tmp_path, kind):
     exif = Image.Exif()
     exif[0x0112] = 6
-    PHOTO.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "a", kind, exif=exif.tobytes(), quality=95)
+    PHOTO.transpose(Image.Transpose.ROTATE_90).save(
+        tmp_path / "a", kind, exif=exif.tobytes(), quality=95
+    )
     check(tmp_path / "a")
 
 

@@ -60,7 +60,7 @@ def test_a_second_run_and_a_pulled_clone_compute_nothing(origin, clone):
 def test_a_loss_experiment_reruns_two_stages_and_shows_in_the_diff(clone):
     overrides = "-S", "loss.triplet=0", "-S", "train.epochs=4"
     assert stages_run(clone, "exp", "run", *overrides) == ["train", "evaluate"]
-    assert "predcls.R@" in run(clone, "dvc", "metrics", "diff").stdout
+    assert "predcls." in run(clone, "dvc", "metrics", "diff").stdout
 
 
 def test_only_the_detector_s_own_inputs_rerun_it(clone):
@@ -123,6 +123,17 @@ def test_killed_training_resumes_but_never_from_stale_work(clone):
     assert not weights.exists()
 
     run(clone, *start(1))
-    assert checkpoint.exists() and len((clone / "metrics" / "training.csv").read_text().split()) == 2
+    assert (
+        checkpoint.exists() and len((clone / "metrics" / "training.csv").read_text().split()) == 2
+    )
     run(clone, *start(30))
     assert weights.read_bytes() == whole and not checkpoint.exists()
+
+
+def test_a_mistake_for_a_later_stage_stops_the_run_before_the_detector(clone):
+    values = yaml.safe_load((clone / "params.yaml").read_text())
+    values["detector"]["short_side"], values["train"]["holdout"] = 96, 1
+    (clone / "params.yaml").write_text(yaml.safe_dump(values))
+    done = run(clone, "dvc", "repro", "detect", check=False)
+    assert "every predicate of train is held out" in done.stderr
+    assert "stages.detect" not in done.stdout

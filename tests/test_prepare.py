@@ -59,7 +59,9 @@ def test_odd_graphs_are_kept_and_counted(tmp_path):
 def test_a_missing_photo_names_the_files_and_the_param(tmp_path):
     root = small_demo(tmp_path)
     (root / "images" / "val-001.png").unlink()
-    with pytest.raises(InputError, match=r"val\.jsonl: no photo for val-001\.png.*data\.missing_photos=allow"):
+    with pytest.raises(
+        InputError, match=r"val\.jsonl: no photo for val-001\.png.*data\.missing_photos=allow"
+    ):
         read(root)
     assert read(root, missing_photos="allow").has_photo.sum() == 32
 
@@ -82,11 +84,13 @@ def test_one_unsplit_file_is_split_by_its_seed_whatever_its_order(tmp_path):
 def test_the_vocabulary_can_be_cut_to_the_most_frequent_words(tmp_path):
     root = small_demo(tmp_path)
     data = read(root, max_names=5, max_predicates=6, exclude_predicates=["Right_of"])
-    assert data.names == ["ball", "kite", "person", "table", "tree"]
+    assert data.names == ["ball", "cup", "kite", "person", "table"]
     assert len(data.predicates) == 6 and "right of" not in data.predicates
     for (*_, relations), (*_, original) in zip(content(data), content(read(root)), strict=True):
         assert relations == [
-            (s, p, o) for s, p, o in original if p in data.predicates and {s[0], o[0]} <= {*data.names}
+            (s, p, o)
+            for s, p, o in original
+            if p in data.predicates and {s[0], o[0]} <= {*data.names}
         ]
 
 
@@ -97,7 +101,10 @@ def box(corners):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda r: r["relations"][1].update(object=6), r"test-002\.png, relation 1: points at no object"),
+        (
+            lambda r: r["relations"][1].update(object=6),
+            r"test-002\.png, relation 1: points at no object",
+        ),
         (lambda r: r["relations"][1].update(subject=-1), "relation 1: points at no object"),
         (lambda r: r["relations"][0].update(predicate=" "), "relation 0: the predicate is blank"),
         (lambda r: r["objects"][3].pop("label"), "object 3: no label"),
@@ -136,7 +143,10 @@ def test_a_truncated_photo_an_empty_split_and_an_unknown_format_are_refused(tmp_
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"missing_photos": "skip"}, "data.missing_photos is 'skip': Input should be 'error' or 'allow'"),
+        (
+            {"missing_photos": "skip"},
+            "data.missing_photos is 'skip': Input should be 'error' or 'allow'",
+        ),
         ({"max_names": 0}, "data.max_names is 0"),
         ({"max_names": True}, "data.max_names is True"),
         ({"rot": "x"}, "data.rot is unknown"),

@@ -16,7 +16,9 @@ def encoder(**changes):
 
 @torch.no_grad()
 def check_clip(ours, name):
-    tokens = CLIPTokenizer.from_pretrained(name)(["riding", "a riding"], padding=True, return_tensors="pt")
+    tokens = CLIPTokenizer.from_pretrained(name)(
+        ["riding", "a riding"], padding=True, return_tensors="pt"
+    )
     each = F.normalize(CLIPModel.from_pretrained(name).get_text_features(**tokens).pooler_output)
     found = ours(["on", "riding"], ["{}", "a {}"])
     np.testing.assert_allclose(found[1], F.normalize(each.sum(0), dim=0), atol=1e-5)
@@ -50,6 +52,10 @@ def test_a_prompt_needs_a_place_for_the_word():
 
 def test_word_lists_come_as_text_or_as_files(tmp_path):
     (tmp_path / "words").write_bytes("\ufeffParked_in-front of \r\n\r\nON,\r\non\r\n".encode())
-    assert read_words(tmp_path / "words") == read_words("parked in front of, on") == ["parked in front of", "on"]
+    assert (
+        read_words(tmp_path / "words")
+        == read_words("parked in front of, on")
+        == ["parked in front of", "on"]
+    )
     with pytest.raises(FileNotFoundError):
         read_words(tmp_path / "misspelt.txt")

@@ -11,15 +11,15 @@ from ovsgt.training.objective import RelationObjective
 from ovsgt.training.run import hold_out, new_network
 from tests.helpers import CPU, Workspace, recipe, same_weights, section, small_demo
 
-PLAIN = {"train.flip": 0, "train.jitter": 0, "train.name_dropout": 0, "train.hide_features": 0}
+PLAIN = {"train.flip": 0, "train.hide_features": 0}
 PLAIN |= {"train.predicted_names": 0, "train.flip_eigenvectors": 0, "model.dropout": 0}
 
 
 def first_examples(workspace, overrides, images=8, world=CPU):
     chosen = recipe(PLAIN | overrides)
     network = new_network(workspace.corpus, workspace.text, chosen, world)
-    unnamed = np.full(len(workspace.corpus.boxes), -1)
-    examples = RelationExamples(workspace.corpus, network.card, unnamed, chosen.train, world)
+    named = np.zeros(len(workspace.corpus.boxes), dtype=int)
+    examples = RelationExamples(workspace.corpus, network.card, named, chosen.train, world)
     objective = RelationObjective(network, chosen.loss, network.predicates[:0])
     return objective, examples.example(world.share(np.arange(images)), np.random.default_rng(0))
 
@@ -92,7 +92,9 @@ def test_no_true_label_reaches_sgcls_and_no_true_box_reaches_sgdet(workspace, ne
 
     plain, detections = predictions(workspace), workspace.folder / "detections.h5"
     for edit, unchanged in (rename, {"sgcls", "sgdet"}), (move, {"sgdet"}):
-        edited = predictions(Workspace.build(small_demo(tmp_path / edit.__name__, edit), detections))
+        edited = predictions(
+            Workspace.build(small_demo(tmp_path / edit.__name__, edit), detections)
+        )
         assert {task for task in plain if plain[task] == edited[task]} == unchanged
 
 
@@ -100,7 +102,9 @@ def test_no_true_label_reaches_sgcls_and_no_true_box_reaches_sgdet(workspace, ne
 def test_a_flip_mirrors_boxes_and_swaps_left_and_right(workspace, flip):
     objective, (batch, _, chosen, targets) = first_examples(workspace, {"train.flip": flip})
     first_box = workspace.corpus.boxes[0, [0, 2]] / 400
-    assert batch.boxes[0, [0, 2]].tolist() == pytest.approx(1 - first_box[::-1] if flip else first_box)
+    assert batch.boxes[0, [0, 2]].tolist() == pytest.approx(
+        1 - first_box[::-1] if flip else first_box
+    )
     labelled = chosen[: len(targets)]
     leftward = batch.boxes[batch.subjects[labelled], 0] < batch.boxes[batch.objects[labelled], 0]
     for word, expected in ("left of", True), ("right of", False):
@@ -109,9 +113,9 @@ def test_a_flip_mirrors_boxes_and_swaps_left_and_right(workspace, flip):
 
 
 def test_a_held_out_pair_is_neither_positive_nor_negative(workspace):
-    _, (batch, _, every, targets) = first_examples(workspace, {})
+    _, (_, _, every, targets) = first_examples(workspace, {})
     _, (_, _, chosen, fewer) = first_examples(workspace, {"train.holdout": ["kicking"]})
-    assert len(every) == len(batch.subjects)
+    assert set(every.tolist()) >= set(range(8 * 30))  # Every edge of the annotated graphs.
     assert len(every) - len(chosen) == len(targets) - len(fewer) > 0
 
 
@@ -126,13 +130,17 @@ def test_detected_graphs_are_labelled_through_the_matching(workspace):
 def test_a_share_of_predicates_is_drawn_by_its_own_seed():
     def drawn(**seeds):
         overrides = {f"train.{name}": seed for name, seed in seeds.items()}
-        return hold_out(list("abcdefghijklmnopqrst"), recipe({"train.holdout": 0.2} | overrides).train)
+        return hold_out(
+            list("abcdefghijklmnopqrst"), recipe({"train.holdout": 0.2} | overrides).train
+        )
 
     assert len(drawn()) == 4
     assert drawn(seed=5) == drawn() != drawn(holdout_seed=5)
 
 
-@pytest.mark.parametrize(("holdout", "message"), [(1, "every predicate"), (["no such"], "no no such")])
+@pytest.mark.parametrize(
+    ("holdout", "message"), [(1, "every predicate"), (["no such"], "no no such")]
+)
 def test_an_impossible_holdout_is_refused(workspace, holdout, message):
     with pytest.raises(InputError, match=message):
         workspace.train({"train.holdout": holdout})
@@ -203,3 +211,13 @@ def test_without_photos_only_predcls_is_reported(tmp_path):
     (root / "images" / "train-003.png").unlink()
     workspace = Workspace.build(root, missing_photos="allow")
     assert list(evaluate(workspace, workspace.train()[0])) == ["predcls"]
+
+
+@pytest.mark.parametrize("layers", [1, 2])
+def test_dropping_edges_out_of_reach_changes_no_loss(tmp_path, monkeypatch, layers):
+    workspace = Workspace.build(small_demo(tmp_path), graph={"k": 2})
+    objective, pruned = first_examples(workspace, {"model.layers": layers})
+    monkeypatch.setattr("ovsgt.training.examples._within_reach", lambda batch, *_: batch)
+    _, whole = first_examples(workspace, {"model.layers": layers})
+    assert len(pruned[0].subjects) < len(whole[0].subjects)
+    torch.testing.assert_close(objective(*pruned), objective(*whole))

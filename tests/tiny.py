@@ -25,6 +25,8 @@ def detector(folder, family="detr", seed=0):
     for name, buffer in model.named_buffers():
         if name.endswith(("running_mean", "running_var")):
             buffer += torch.rand_like(buffer) / 4
+    if family == "detr":  # Else all its queries find the same box.
+        model.model.query_position_embeddings.weight.data *= 30
     model.save_pretrained(folder)
     processor.save_pretrained(folder)
     return folder
@@ -33,7 +35,12 @@ def detector(folder, family="detr", seed=0):
 def clip(folder):
     torch.manual_seed(0)
     letters = string.ascii_lowercase + string.digits
-    tokens = [*letters, *(f"{letter}</w>" for letter in letters), "<|startoftext|>", "<|endoftext|>"]
+    tokens = [
+        *letters,
+        *(f"{letter}</w>" for letter in letters),
+        "<|startoftext|>",
+        "<|endoftext|>",
+    ]
     tokenizer = hf.CLIPTokenizer(vocab={token: n for n, token in enumerate(tokens)}, merges=[])
     tower = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1}
     tower |= {"num_attention_heads": 2}

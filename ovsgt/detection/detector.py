@@ -81,7 +81,7 @@ def _fold_batch_norms(model: nn.Module) -> None:
 def _lower_precision(module: nn.Module, dtype: torch.dtype, device: torch.device) -> None:
     """Cast weights once rather than at every call, but not the box head's: bf16 moves boxes."""
     if type(module).__name__.endswith("MLPPredictionHead"):
-        module.forward = autocast("fp32", device)(module.forward)  # type: ignore[method-assign]
+        module.forward = autocast("fp32", device)(module.forward)
         module.register_forward_pre_hook(lambda _, inputs: (inputs[0].float(),))
     elif isinstance(module, nn.Conv2d | nn.Linear):
         module.to(dtype)

@@ -60,8 +60,7 @@ def detect(
                 sightings.append(vars(sighting))
                 bar.update()
             arrays = {name: np.concatenate([s[name] for s in sightings]) for name in sightings[0]}
-            with files.atomic(path) as partial:
-                partial.write_bytes(save(arrays))
+            files.write_bytes(path, save(arrays))
     world.gather(None)
     if world.leads:
         _assemble(annotations, detector, params, shards, out)

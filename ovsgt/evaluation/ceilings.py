@@ -8,11 +8,11 @@ from ovsgt.scenes import Scenes
 
 
 def reachable(
-    truth: Scenes, boxes: np.ndarray, offsets: np.ndarray, subjects: np.ndarray, objects: np.ndarray
+    truth: Scenes, boxes: np.ndarray, offsets: np.ndarray, edges: np.ndarray | None = None
 ) -> np.ndarray:
-    """For each true relation [R, 2]: two nodes cover its boxes; and an edge joins two such nodes.
+    """Whether two nodes cover each true relation's boxes [R], whatever their names.
 
-    The nodes have `boxes` [N, 4] and `offsets` [I + 1]. Names are not considered.
+    The nodes have `boxes` [N, 4] and `offsets` [I + 1]. Given `edges` [2, E], one must join them.
     """
     true, node = ragged.join(ragged.owners(truth.box_offsets), ragged.owners(offsets))
     covers = iou(truth.boxes[true].astype(float), boxes[node].astype(float)) >= MATCH_IOU
@@ -21,9 +21,9 @@ def reachable(
     relation, first = ragged.join(true_subjects, true)
     candidate, second = ragged.join(true_objects[relation], true)
     relation, i, j = relation[candidate], node[first[candidate]], node[second]
-
-    found = np.zeros((len(truth.relations), 2), dtype=bool)
-    found[relation[i != j], 0] = True
-    joined, _ = ragged.join(i * len(boxes) + j, subjects * len(boxes) + objects)
-    found[relation[joined], 1] = True
+    joined = i != j
+    if edges is not None:
+        joined, _ = ragged.join(i * len(boxes) + j, edges[0] * len(boxes) + edges[1])
+    found = np.zeros(len(truth.relations), dtype=bool)
+    found[relation[joined]] = True
     return found

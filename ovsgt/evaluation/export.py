@@ -1,4 +1,4 @@
-"""The test split's truth and predictions as JSONL, from which `ovsgt score` gives the same figures."""
+"""Test truth and predictions as JSONL, from which `ovsgt score` gives the same figures."""
 
 import shutil
 from pathlib import Path

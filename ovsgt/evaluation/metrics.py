@@ -46,7 +46,11 @@ def _first_hits(truth: Scenes, ranked: Scenes) -> np.ndarray:
 
     place_in_pair = _occurrence(ends[0] * len(ranked.boxes) + ends[1])
     hits = np.full((len(VARIANTS), len(true_keys)), MISSED, dtype=np.int64)
-    for variant, one_to_one, kept in (BEST, VRD, 1), (TOP3, TOP3_VRD, PAPER_TOP), (ALL, None, np.inf):
+    for variant, one_to_one, kept in (
+        (BEST, VRD, 1),
+        (TOP3, TOP3_VRD, PAPER_TOP),
+        (ALL, None, np.inf),
+    ):
         listed = place_in_pair < kept
         before = ragged.to_offsets(listed)
         rank = before[guess] - before[ranked.relation_offsets[image[guess]]]
@@ -69,7 +73,9 @@ def _occurrence(keys: np.ndarray) -> np.ndarray:
     return counts
 
 
-def _greedy(guess: np.ndarray, true: np.ndarray, overlap: np.ndarray, key: np.ndarray) -> np.ndarray:
+def _greedy(
+    guess: np.ndarray, true: np.ndarray, overlap: np.ndarray, key: np.ndarray
+) -> np.ndarray:
     """The matches that win when each prediction in turn takes its best free true relation.
 
     Matches of different `key` never compete, so each round settles one match of every key.

@@ -79,7 +79,12 @@ def as_cell(word: str) -> str:
 def show(results: Results, card: Card) -> None:
     console = Console()
     for split, tasks in results.items():
-        table = Table("", title=f"{split.capitalize()}, in percent", box=box.SIMPLE_HEAD, collapse_padding=True)
+        table = Table(
+            "",
+            title=f"{split.capitalize()}, in percent",
+            box=box.SIMPLE_HEAD,
+            collapse_padding=True,
+        )
         for task, result in tasks.items():
             table.add_column(f"{TASKS[task]}\n{len(result.truth):,} images", justify="right")
             table.add_column("frequency\nbaseline", justify="right", style="dim")

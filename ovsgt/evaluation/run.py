@@ -12,8 +12,9 @@ from ovsgt.evaluation import metrics
 from ovsgt.evaluation.baseline import FrequencyBaseline
 from ovsgt.evaluation.ceilings import reachable
 from ovsgt.evaluation.tasks import TASKS, Prediction, Predictor, with_ranking
+from ovsgt.inference import InferenceParams
 from ovsgt.model.network import Network
-from ovsgt.model.scoring import PredicateScorer, ScoringParams
+from ovsgt.model.scoring import PredicateScorer
 from ovsgt.params import params
 from ovsgt.ranking import rank
 from ovsgt.scenes import SPLITS, TEST, TRAIN, Scenes
@@ -22,7 +23,7 @@ from ovsgt.world import World
 
 
 @params
-class EvaluateParams(ScoringParams):
+class EvaluateParams(InferenceParams):
     export: bool
 
 
@@ -39,15 +40,24 @@ class Result:
 
 class Evaluator:
     def __init__(
-        self, corpus: Corpus, text: TextEmbeddings, network: Network, params: ScoringParams, world: World
+        self,
+        corpus: Corpus,
+        text: TextEmbeddings,
+        network: Network,
+        params: InferenceParams,
+        world: World,
     ) -> None:
         self.corpus, self.network, self.world = corpus, network, world
         data = corpus.annotations
-        scorer = PredicateScorer(network, data.predicates, torch.from_numpy(text.predicates), params)
-        self.predictor = Predictor(corpus, network, scorer, torch.from_numpy(text.names))
+        scorer = PredicateScorer(
+            network, data.predicates, torch.from_numpy(text.predicates), params
+        )
+        self.predictor = Predictor(corpus, scorer, text.names, params)
         self.train = data.take(data.split(TRAIN))
         seen = words.lookup(data.predicates, network.card.predicates) >= 0
-        self.baseline = FrequencyBaseline(self.train.keep_relations(seen[self.train.relations[:, 1]]))
+        self.baseline = FrequencyBaseline(
+            self.train.keep_relations(seen[self.train.relations[:, 1]])
+        )
 
     def images(self, split: int, task: str) -> np.ndarray:
         """The images that count. Tasks that need photos run only if every test image has one."""
@@ -65,11 +75,15 @@ class Evaluator:
         tasks: Sequence[str] = tuple(TASKS),
         keep: Callable[[str, Prediction], None] | None = None,
     ) -> dict[str, Result]:
-        """The tasks that can run on a split. `keep` sees each prediction that this process makes."""
-        return {task: self._task(split, task, keep) for task in tasks if len(self.images(split, task))}
+        """The tasks that can run on a split. `keep` sees each prediction of this process."""
+        return {
+            task: self._task(split, task, keep) for task in tasks if len(self.images(split, task))
+        }
 
     @torch.inference_mode()
-    def _task(self, split: int, task: str, keep: Callable[[str, Prediction], None] | None) -> Result:
+    def _task(
+        self, split: int, task: str, keep: Callable[[str, Prediction], None] | None
+    ) -> Result:
         corpus, world = self.corpus, self.world
         images = self.images(split, task)
         truth = corpus.annotations.take(images)
@@ -81,10 +95,10 @@ class Evaluator:
             prediction = self.predictor(task, graphs)
             places = np.searchsorted(images, corpus.image_of(graphs))
             rows, _ = ragged.take(truth.relation_offsets, places)
-            table[rows] = self._match(truth.take(places), prediction)
+            table[rows] = self._match(truth.take(places), graphs, prediction)
             if keep:
                 keep(task, prediction)
-        table = world.sum(torch.from_numpy(table).to(world.device)).cpu().numpy()
+        table = world.sum_array(table)
         hits, baseline_hits, found = np.split(table, [variants, 2 * variants], axis=1)
         held_out = self.network.card.held_out
         boxes, pruning = metrics.image_weights(truth) @ found
@@ -96,15 +110,19 @@ class Evaluator:
             ceilings={"boxes": float(boxes), "pruning": float(pruning)},
         )
 
-    def _match(self, truth: Scenes, prediction: Prediction) -> np.ndarray:
-        scenes, batch = prediction.scenes, prediction.batch
+    def _match(self, truth: Scenes, graphs: np.ndarray, prediction: Prediction) -> np.ndarray:
+        scenes, batch = prediction.scenes, prediction.objects.batch
         complete, scores = self.baseline(batch, scenes.labels)
-        guessed = rank(complete, scores, prediction.box_scores.cpu(), metrics.MISSED, metrics.PAPER_TOP)
-        ends = batch.subjects.cpu().numpy(), batch.objects.cpu().numpy()
-        return np.hstack(
+        guessed = rank(
+            complete, scores, prediction.objects.scores.cpu(), metrics.MISSED, metrics.PAPER_TOP
+        )
+        rows, offsets = self.corpus.rows(graphs)
+        edges = torch.stack([batch.subjects, batch.objects]).cpu().numpy()
+        return np.column_stack(
             [
                 metrics.first_hits(truth, scenes),
                 metrics.first_hits(truth, with_ranking(scenes, guessed)),
-                reachable(truth, scenes.boxes, scenes.box_offsets, *ends),
+                reachable(truth, self.corpus.boxes[rows], offsets),
+                reachable(truth, scenes.boxes, scenes.box_offsets, edges),
             ]
         )

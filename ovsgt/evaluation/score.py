@@ -28,7 +28,9 @@ def score(
     if not len(truth.relations):
         raise InputError(f"{truth_file}: no relations, so there is nothing to recall; add some")
     if predicates is not None:
-        truth, *train = (part.with_vocabulary(part.names, [*predicates]) for part in (truth, *train))
+        truth, *train = (
+            part.with_vocabulary(part.names, [*predicates]) for part in (truth, *train)
+        )
         unlisted = "its predicate is not among --predicates; add it there"
         refuse(truth, truth_file, "relation", truth.relations[:, 1] < 0, unlisted)
         train = [part.keep_relations(part.relations[:, 1] >= 0) for part in train]

@@ -4,15 +4,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
-from torch import Tensor
 
 from ovsgt import words
 from ovsgt.corpus import Corpus
 from ovsgt.evaluation.metrics import MISSED, PAPER_TOP
-from ovsgt.model.batch import Batch
-from ovsgt.model.network import Network
+from ovsgt.inference import InferenceParams, Objects, detected_objects, given_objects, relate
 from ovsgt.model.scoring import PredicateScorer
-from ovsgt.ranking import Ranking, rank
+from ovsgt.ranking import Ranking
 from ovsgt.scenes import Scenes
 
 TASKS = {"predcls": "PredCls", "sgcls": "SGCls", "sgdet": "SGDet"}
@@ -22,8 +20,7 @@ TASKS = {"predcls": "PredCls", "sgcls": "SGCls", "sgdet": "SGDet"}
 class Prediction:
     """One batch of images, with their relations ranked."""
 
-    batch: Batch
-    box_scores: Tensor  # [N]
+    objects: Objects
     scenes: Scenes
     scores: np.ndarray  # [R]
 
@@ -36,27 +33,35 @@ class Predictor:
     """Runs a network on a corpus. `names` [V, T] embeds the data set's names, unseen ones too."""
 
     def __init__(
-        self, corpus: Corpus, network: Network, scorer: PredicateScorer, names: Tensor
+        self, corpus: Corpus, scorer: PredicateScorer, names: np.ndarray, params: InferenceParams
     ) -> None:
-        self.corpus, self.network, self.scorer = corpus, network, scorer
-        self.names = network.name_vectors(names.to(network.device))
-        self.places = words.lookup(network.card.names, corpus.annotations.names)
+        self.corpus, self.scorer, self.params = corpus, scorer, params
+        network, data = scorer.network, corpus.annotations
+        ours = list(dict.fromkeys(network.card.names + data.names))
+        self.to_data, self.from_data = (
+            words.lookup(ours, data.names),
+            words.lookup(data.names, ours),
+        )
+        others = torch.from_numpy(names[self.to_data[len(network.names) :]]).to(network.device)
+        self.names = network.name_vectors(torch.cat([network.names, others]))
 
     def graphs(self, task: str, images: np.ndarray) -> np.ndarray:
         return self.corpus.detected(images) if task == "sgdet" else images
 
     def __call__(self, task: str, graphs: np.ndarray, per_pair: int = PAPER_TOP) -> Prediction:
-        corpus, device = self.corpus, self.network.device
-        batch = corpus.batch(graphs).to(device)
+        corpus, network = self.corpus, self.scorer.network
+        nodes = corpus.nodes(graphs)
         if task == "predcls":
-            labels = corpus.true_labels(graphs)
-            box_scores = torch.ones(len(labels), device=device)
+            objects = given_objects(network, nodes, self.from_data[corpus.true_labels(graphs)])
+        elif task == "sgcls":
+            objects = given_objects(network, nodes, np.full(len(nodes.boxes), -1))
         else:
-            named, box_scores = self.network.name(batch)
-            labels = self.places[named.cpu().numpy()]
-        scores = self.scorer(batch, self.names, torch.from_numpy(labels).to(device).long())
-        ranking = rank(batch, scores, box_scores, MISSED, per_pair)
-        rows, offsets = corpus.nodes(graphs)
-        images = corpus.annotations.take(corpus.image_of(graphs))
-        scenes = replace(images, box_offsets=offsets, boxes=corpus.boxes[rows], labels=labels)
-        return Prediction(batch, box_scores, with_ranking(scenes, ranking), ranking.scores)
+            objects = detected_objects(network, nodes, self.params)
+        ranking = relate(objects, self.scorer, self.names, MISSED, per_pair)
+        scenes = replace(
+            corpus.annotations.take(corpus.image_of(graphs)),
+            box_offsets=objects.nodes.offsets,
+            boxes=objects.nodes.boxes,
+            labels=self.to_data[objects.labels.cpu().numpy()],
+        )
+        return Prediction(objects, with_ranking(scenes, ranking), ranking.scores)

@@ -24,6 +24,4 @@ def read_folder(root: Path) -> list[Part]:
     for telltale, reader in READERS.items():
         if any(root.glob(telltale)):
             return reader(root)
-    raise InputError(
-        f"{root}: no known format; data.root must hold one of {', '.join(READERS)}"
-    )
+    raise InputError(f"{root}: no known format; data.root must hold one of {', '.join(READERS)}")

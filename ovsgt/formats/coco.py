@@ -101,7 +101,9 @@ def encode(records: Sequence[Record]) -> bytes:
             x1, y1, x2, y2 = item.box
             category = names.setdefault(item.label or "", len(names) + 1)
             box = (x1, y1, x2 - x1, y2 - y1)
-            file.annotations.append(_Annotation(first + place, image, category, box, box[2] * box[3]))
+            file.annotations.append(
+                _Annotation(first + place, image, category, box, box[2] * box[3])
+            )
         for relation in record.relations:
             predicate = predicates.setdefault(relation.predicate, len(predicates) + 1)
             ends = first + relation.subject, first + relation.object

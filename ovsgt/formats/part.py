@@ -1,8 +1,8 @@
 """What every reader returns, and the search for its photos."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path, PurePosixPath
 
 import numpy as np
@@ -30,29 +30,28 @@ def find_photos(
 
     Returns the paths below `root`, and the photos' upright sizes [I, 2]: "" and 0 where missing.
     """
-    by_stem: dict[str, dict[str, str]] = {}
+
+    @cache
+    def by_stem(folder: PurePosixPath) -> dict[str, str]:
+        listed = sorted((root / folder).glob("*.*"))
+        return {file.stem: file.name for file in listed if file.suffix.lower() in SUFFIXES}
 
     def find(image: str) -> str:
         name = PurePosixPath(image.replace("\\", "/"))
         if name.is_absolute() or ".." in name.parts or ":" in image[:2] or "\0" in image:
             raise InputError(f"{source}, image {image}: name a photo inside {root / folders[0]}")
-        paths = [f"{folder}/{name}".removeprefix("./") for folder in folders]
+        paths = [PurePosixPath(folder, name) for folder in folders]
         for path in paths:
-            if os.path.isfile(f"{root}/{path}"):
-                return path
-        for path in map(PurePosixPath, paths):
-            if str(path.parent) not in by_stem:
-                files = sorted((root / path.parent).glob("*.*"))
-                by_stem[str(path.parent)] = {
-                    file.stem: file.name for file in files if file.suffix.lower() in SUFFIXES
-                }
-            if other := by_stem[str(path.parent)].get(path.stem):
+            if (root / path).is_file():
+                return str(path)
+        for path in paths:
+            if other := by_stem(path.parent).get(path.stem):
                 return str(path.parent / other)
         return ""
 
     photos = [find(image) for image in images]
     sizes = [
-        photo_size(f"{root}/{photo}") if photo else (0, 0)
+        photo_size(root / photo) if photo else (0, 0)
         for photo in tqdm(photos, desc="Checking photos", unit="photo", delay=2, leave=False)
     ]
     return photos, np.array(sizes, dtype=np.int32).reshape(-1, 2)

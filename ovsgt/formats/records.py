@@ -96,9 +96,7 @@ def to_scenes(
     return scenes
 
 
-def refuse(
-    scenes: Scenes, source: object, kind: str, faulty: np.ndarray, problem: str
-) -> None:
+def refuse(scenes: Scenes, source: object, kind: str, faulty: Any, problem: str) -> None:
     """Raise for the first "object" or "relation" where `faulty` holds."""
     if faulty.any():
         offsets = scenes.box_offsets if kind == "object" else scenes.relation_offsets

@@ -38,7 +38,12 @@ def _rows(file: h5py.File, kind: str, images: np.ndarray) -> tuple[np.ndarray, n
 
 
 def _part(
-    path: Path, file: h5py.File, split: int, rows: np.ndarray, index: list[_Image], known: _Dictionaries
+    path: Path,
+    file: h5py.File,
+    split: int,
+    rows: np.ndarray,
+    index: list[_Image],
+    known: _Dictionaries,
 ) -> Part:
     images = [f"{index[row].image_id}.jpg" for row in rows]
     photos, sizes = find_photos(path, path.parent, images, PHOTO_FOLDERS)

@@ -35,7 +35,11 @@ class _Size(msgspec.Struct):
 
 
 def _record(
-    image: str, triplets: list[_Triplet], size: _Size | None, names: list[str], predicates: list[str]
+    image: str,
+    triplets: list[_Triplet],
+    size: _Size | None,
+    names: list[str],
+    predicates: list[str],
 ) -> Record:
     # Sorted, because the order of first mention would tell which pairs are related.
     ends = {end for triplet in triplets for end in (triplet.subject, triplet.object)}

@@ -10,7 +10,7 @@ from tqdm import tqdm
 from ovsgt import ragged
 from ovsgt.detection.store import Detections
 from ovsgt.graphs.matching import match, name_similarity
-from ovsgt.graphs.structure import GraphParams, Structure, build_structure
+from ovsgt.graphs.structure import GraphParams, Structure, build_structure, distinct
 from ovsgt.scenes import Annotations, Scenes
 
 CHUNK_IMAGES = 500
@@ -19,15 +19,18 @@ PARALLEL_FROM = 200_000  # Detected boxes; with fewer, starting processes costs 
 
 @dataclass(frozen=True, kw_only=True)
 class Graphs(Structure):
-    """Rows are all annotated boxes, then all detected boxes."""
+    """Rows are all annotated boxes, then all kept detections."""
 
+    kept: np.ndarray  # [D] whether each detection is a node
     matches: np.ndarray  # [N] the place in its image of the annotated box that a node stands for
     params: dict[str, Any]
 
 
 def build_graphs(annotations: Annotations, detections: Detections, params: GraphParams) -> Graphs:
     similarity = name_similarity(detections.class_names, annotations.names)
-    chunks = np.split(np.arange(len(annotations)), range(CHUNK_IMAGES, len(annotations), CHUNK_IMAGES))
+    chunks = np.split(
+        np.arange(len(annotations)), range(CHUNK_IMAGES, len(annotations), CHUNK_IMAGES)
+    )
 
     def job(images: np.ndarray) -> Any:
         rows, offsets = ragged.take(detections.offsets, images)
@@ -37,11 +40,14 @@ def build_graphs(annotations: Annotations, detections: Detections, params: Graph
     processes = -1 if len(detections.boxes) >= PARALLEL_FROM else 1
     results = Parallel(processes, return_as="generator", max_nbytes=None)(map(job, chunks))
     bar = tqdm(results, desc="Building graphs", total=len(chunks), delay=1, leave=False)
-    annotated, detected, matches = zip(*bar, strict=True)
+    annotated, detected, kept, matches = zip(*bar, strict=True)
     return Graphs(
         neighbours=np.concatenate([part.neighbours for part in annotated + detected]),
         eigenvectors=np.concatenate([part.eigenvectors for part in annotated + detected]),
-        matches=np.concatenate([ragged.positions(annotations.box_offsets), *matches], dtype=np.int16),
+        kept=np.concatenate(kept),
+        matches=np.concatenate(
+            [ragged.positions(annotations.box_offsets), *matches], dtype=np.int16
+        ),
         params=vars(params),
     )
 
@@ -53,10 +59,17 @@ def _chunk(
     classes: np.ndarray,
     similarity: np.ndarray,
     params: GraphParams,
-) -> tuple[Structure, Structure, np.ndarray]:
+) -> tuple[Structure, Structure, np.ndarray, np.ndarray]:
+    kept = np.concatenate(
+        [distinct(b, params.duplicate_iou) for b in np.split(boxes, offsets[1:-1])]
+    )
+    boxes, classes, offsets = boxes[kept], classes[kept], ragged.keep(offsets, kept)
     matches = np.empty(len(boxes), dtype=np.int16)
     for image in np.flatnonzero(np.diff(offsets)):
-        found, true = slice(*offsets[image : image + 2]), slice(*truth.box_offsets[image : image + 2])
+        found, true = (
+            slice(*offsets[image : image + 2]),
+            slice(*truth.box_offsets[image : image + 2]),
+        )
         alike = similarity[:, truth.labels[true]][classes[found]]
         matches[found] = match(
             boxes[found], truth.boxes[true], alike, params.match_alpha, params.match_min_iou
@@ -64,5 +77,6 @@ def _chunk(
     return (
         build_structure(truth.boxes, truth.box_offsets, truth.sizes, params),
         build_structure(boxes, offsets, truth.sizes, params),
+        kept,
         matches,
     )

@@ -15,7 +15,11 @@ def name_similarity(detected: Sequence[str], annotated: Sequence[str]) -> np.nda
 
 
 def match(
-    detected: np.ndarray, annotated: np.ndarray, similarity: np.ndarray, alpha: float, min_iou: float
+    detected: np.ndarray,
+    annotated: np.ndarray,
+    similarity: np.ndarray,
+    alpha: float,
+    min_iou: float,
 ) -> np.ndarray:
     """For boxes [Q, 4], the place of their match among boxes [G, 4], or -1.
 

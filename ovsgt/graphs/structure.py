@@ -6,7 +6,7 @@ import numpy as np
 from scipy.linalg import lapack
 
 from ovsgt import ragged
-from ovsgt.boxes import area, centres, intersection
+from ovsgt.boxes import area, centres, intersection, iou
 from ovsgt.params import Count, Natural, Share, Weight, params
 
 STACK_CELLS = 100_000  # Pairs handled at once: few enough to stay in the processor's cache.
@@ -17,6 +17,7 @@ class GraphParams:
     k: Count | None
     overlap: Weight
     eigenvectors: Natural
+    duplicate_iou: Share
     match_alpha: Share
     match_min_iou: Share
 
@@ -27,6 +28,12 @@ class Structure:
 
     neighbours: np.ndarray  # [N, k] places in the node's graph, then -1; [N, 0] if complete
     eigenvectors: np.ndarray  # [N, m]
+
+
+def distinct(boxes: np.ndarray, most_iou: float) -> np.ndarray:
+    """Which detections [Q, 4], the most confident first, repeat no more confident one."""
+    repeats = np.tril(iou(boxes[:, None], boxes) > most_iou, -1)
+    return np.logical_not(repeats.any(axis=1))
 
 
 def distances(boxes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
@@ -94,7 +101,9 @@ def build_structure(
                 eigenvectors[rows, : vectors.shape[-1]] = vectors
             if params.k:
                 if params.overlap:
-                    inside = intersection(stack[:, :, None], stack[:, None]) / area(stack)[..., None]
+                    inside = (
+                        intersection(stack[:, :, None], stack[:, None]) / area(stack)[..., None]
+                    )
                     distance += np.float32(params.overlap) * (1 - inside).clip(min=0)
                 near = nearest(distance, params.k)
                 neighbours[rows, : near.shape[-1]] = np.take_along_axis(order[:, None], near, -1)

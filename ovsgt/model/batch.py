@@ -1,12 +1,13 @@
-"""Graphs as the networks take them."""
+"""Graphs as they are stored, and as the networks take them."""
 
+from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ovsgt.graphs.structure import Structure, edges
+from ovsgt.graphs.structure import GraphParams, Structure, build_structure, edges
 
 
 class Batch(NamedTuple):
@@ -25,24 +26,32 @@ class Batch(NamedTuple):
         return Batch(*(tensor.to(device, non_blocking=non_blocking) for tensor in self))
 
 
-def make_batch(
-    offsets: np.ndarray,
-    boxes: np.ndarray,
-    sizes: np.ndarray,
-    confidence: np.ndarray,
-    structure: Structure,
-    pictured: np.ndarray,
-    features: np.ndarray,
-) -> Batch:
-    """Batch graphs from their boxes [N, 4] in pixels, sizes [G, 2] and `pictured` flags [G]."""
-    counts = np.diff(offsets)
-    arrays = (
-        offsets,
-        boxes / np.repeat(np.tile(sizes, 2), counts, axis=0).astype(np.float32),
-        confidence,
-        structure.eigenvectors.astype(np.float32),
-        np.flatnonzero(np.repeat(pictured, counts)),
-        features,
-        *edges(structure.neighbours, offsets),
-    )
-    return Batch(*map(torch.from_numpy, arrays))
+@dataclass(frozen=True, kw_only=True)
+class Nodes(Structure):
+    """The boxes of G graphs, with all that is known of them but their names."""
+
+    offsets: np.ndarray  # [G + 1]
+    sizes: np.ndarray  # [G, 2]
+    boxes: np.ndarray  # [N, 4] in pixels
+    confidence: np.ndarray  # [N]
+    pictured: np.ndarray  # [G] whether a graph's nodes have rows in `features`
+    features: np.ndarray  # [F, bytes]
+
+    @staticmethod
+    def join(params: GraphParams, **fields: np.ndarray) -> "Nodes":
+        """Build the graphs of some boxes, as the `graphs` stage does."""
+        structure = build_structure(fields["boxes"], fields["offsets"], fields["sizes"], params)
+        return Nodes(**vars(structure), **fields)
+
+    def batch(self) -> Batch:
+        counts = np.diff(self.offsets)
+        arrays = (
+            self.offsets,
+            self.boxes / np.repeat(np.tile(self.sizes, 2), counts, axis=0).astype(np.float32),
+            self.confidence,
+            self.eigenvectors.astype(np.float32),
+            np.flatnonzero(np.repeat(self.pictured, counts)),
+            self.features,
+            *edges(self.neighbours, self.offsets),
+        )
+        return Batch(*map(torch.from_numpy, arrays))

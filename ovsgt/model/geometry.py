@@ -6,7 +6,7 @@ from torch import Tensor
 from ovsgt.model.batch import Batch
 
 SMALLEST_SIDE = 0.005  # Keeps the ratios of empty boxes finite.
-SHAPE_WIDTH = 7
+SHAPE_WIDTH = 6
 
 
 def _sides(boxes: Tensor) -> Tensor:
@@ -18,9 +18,8 @@ def _centres(boxes: Tensor) -> Tensor:
 
 
 def shape(batch: Batch) -> Tensor:
-    """Each box's corners, log sides and confidence [N, SHAPE_WIDTH], roughly in -1..1."""
-    corners, sides = batch.boxes * 2 - 1, _sides(batch.boxes).log() + 1.5
-    return torch.cat([corners, sides, batch.confidence[:, None] - 1], dim=1)
+    """Each box's corners and log sides [N, SHAPE_WIDTH], roughly in -1..1."""
+    return torch.cat([batch.boxes * 2 - 1, _sides(batch.boxes).log() + 1.5], dim=1)
 
 
 def position_width(eigenvectors: int, rich: bool) -> int:
@@ -42,7 +41,7 @@ def layout_width(rich: bool) -> int:
 
 
 def layout(batch: Batch, rich: bool) -> Tensor:
-    """Each edge's IoU (column 0) and the offset between its centres [E, 3].
+    """Each edge's IoU and the offset between its centres [E, 3].
 
     `rich` adds how much of each box lies in the other, the ratio of their sides, and the offsets
     of the corners and centres in units of the boxes' own sides.

@@ -36,14 +36,18 @@ class UniMP(TransformerConv):
         logits = F.linear(products, self.head_of * self.out_channels**-0.5).float()
         with torch.no_grad():
             peaks = logits.new_zeros(len(x), self.heads)
-            peaks.scatter_reduce_(0, i[:, None].expand_as(logits), logits, "amax", include_self=False)
+            peaks.scatter_reduce_(
+                0, i[:, None].expand_as(logits), logits, "amax", include_self=False
+            )
         weights = (logits - peaks.index_select(0, i)).exp()
         messages = gather(value, j).add_(edge) * (weights @ self.head_of)
         totals = add_up(weights, i, len(x)) + 1e-7  # At least 1, unless no edge arrives.
         message = add_up(messages.float(), i, len(x)) / (totals @ self.head_of).float()
 
         on_message, on_root, on_difference = self.lin_beta.weight.chunk(3, dim=1)
-        gate = F.linear(message, on_message + on_difference) + F.linear(root, on_root - on_difference)
+        gate = F.linear(message, on_message + on_difference) + F.linear(
+            root, on_root - on_difference
+        )
         return torch.lerp(message, root.float(), gate.float().sigmoid())
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -22,8 +23,7 @@ from ovsgt.model.transformer import GraphTransformer, Inputs, ModelParams
 from ovsgt.params import Count, Natural, Positive, params, parse
 
 FORMAT_VERSION = 1
-CARD, WEIGHTS = "model.json", "model.safetensors"
-REFERENCE_PAIRS = 1024
+CARD, WEIGHTS, DETECTOR = "model.json", "model.safetensors", "detector"
 
 
 @params
@@ -38,6 +38,7 @@ class Card:
     names: list[str]  # Those of the training split.
     predicates: list[str]  # Those that training saw.
     held_out: list[str]
+    triples: Count  # How many distinct ones training saw.
     knows_photos: bool
     context_rounds: Natural
     has_relatedness: bool
@@ -50,24 +51,25 @@ class Network(nn.Module):
     def __init__(self, card: Card) -> None:
         super().__init__()
         self.card = card
-        text, width = card.text_width, card.model.width
+        text, width, seen = card.text_width, card.model.width, len(card.predicates)
         visual, rich = unpacked_width(card.detector["classes"]), card.model.rich_geometry
         self.transformer = GraphTransformer(
             card.model, text_width=text, visual_width=visual, eigenvectors=card.graph.eigenvectors
         )
         self.namer = Namer(len(card.names), visual, text, card.context_rounds)
         self.names = nn.Buffer(torch.zeros(len(card.names), text))
-        self.predicates = nn.Buffer(torch.zeros(len(card.predicates), text))
+        self.predicates = nn.Buffer(torch.zeros(seen, text))
         # What training adds to the predicates' embeddings: Table 4's "fine-tuned CLIP".
         self.tuning = nn.Parameter(torch.zeros_like(self.predicates), requires_grad=False)
-        self.frequencies = nn.Buffer(torch.zeros(len(card.predicates)))
+        self.frequencies = nn.Buffer(torch.zeros(seen))
+        self.triples = nn.Buffer(torch.zeros(card.triples, 4, dtype=torch.int32))  # For `Counts`.
         # The training means of `Inputs`, end to end: TDE's X* and Z*.
         position = geometry.position_width(card.graph.eigenvectors, rich)
         self._input_widths = [width, width, position, geometry.layout_width(rich)]
         self.input_means = nn.Buffer(torch.zeros(sum(self._input_widths)))
-        # A sample of related training pairs and their objects' names, to measure new words on.
-        self.reference = nn.Buffer(torch.zeros(REFERENCE_PAIRS, width))
-        self.reference_objects = nn.Buffer(torch.zeros(REFERENCE_PAIRS, dtype=torch.long))
+        # How the seen words' scores vary over train's related pairs: the yardstick for new words.
+        self.profile_mean = nn.Buffer(torch.zeros(seen))
+        self.profile_covariance = nn.Buffer(torch.eye(seen))
 
     @property
     def device(self) -> torch.device:
@@ -100,15 +102,20 @@ class Network(nn.Module):
         means = self.input_means.split(self._input_widths)
         return Inputs(*(mean.expand_as(part) for mean, part in zip(means, like, strict=True)))
 
-    def name(self, batch: Batch) -> tuple[Tensor, Tensor]:
-        """Each box's place in `card.names` [N], and that name's probability [N]."""
-        return self.namer(batch, self.name_vectors(self.names))
+    def name(self, batch: Batch, detected: bool) -> Tensor:
+        """The probability [N, V] that each box is an object with each of `card.names`."""
+        return self.namer(batch, self.name_vectors(self.names), detected)
 
     def save(self, folder: Path) -> None:
         with files.atomic(folder) as partial:
             card = {"format_version": FORMAT_VERSION} | dataclasses.asdict(self.card)
             files.write_json(partial / CARD, card)
             (partial / WEIGHTS).write_bytes(save(self.state_dict()))
+            # A detector that is not on the Hub travels with the model.
+            for pattern in "*.json", "*.safetensors":
+                for path in Path(self.card.detector["model"]).glob(pattern):
+                    (partial / DETECTOR).mkdir(exist_ok=True)
+                    shutil.copyfile(path, partial / DETECTOR / path.name)
 
     @staticmethod
     def load(folder: Path, device: torch.device) -> "Network":
@@ -124,7 +131,14 @@ class Network(nn.Module):
             network.load_state_dict(load_file(folder / WEIGHTS))
         except InputError:
             raise
-        except (OSError, ValueError, LookupError, TypeError, RuntimeError, SafetensorError) as error:
+        except (
+            OSError,
+            ValueError,
+            LookupError,
+            TypeError,
+            RuntimeError,
+            SafetensorError,
+        ) as error:
             raise InputError(
                 f"{folder}: not a whole model ({str(error).splitlines()[0]}); "
                 f"give a folder with the {CARD} and {WEIGHTS} that `train` wrote"

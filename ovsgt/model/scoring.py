@@ -1,7 +1,7 @@
 """From fused edges to a score for each predicate that the user offers."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from typing import Literal
 
 import torch
 from torch import Tensor
@@ -9,58 +9,24 @@ from torch.nn import functional as F
 
 from ovsgt import words
 from ovsgt.model.batch import Batch
+from ovsgt.model.counts import Counts
 from ovsgt.model.network import Network
-from ovsgt.params import Weight, params
+from ovsgt.model.new_words import NewWords
+from ovsgt.params import Share, Weight, params
 
-CHUNK_SCORES = 2**20
+CHUNK_SCORES = 2**19
+RARITY = 0.75  # At 1 the ranking would be the best for R + balance · mR if p were exact.
 
 
 @params
 class ScoringParams:
-    balance: Weight
-    tde: bool
+    """The defaults are prediction's: scores that are probabilities."""
 
-
-class PredicateScorer:
-    """A network's log scores for one list of predicates, seen in training or not."""
-
-    def __init__(
-        self, network: Network, predicates: Sequence[str], embeddings: Tensor, params: ScoringParams
-    ) -> None:
-        self.network, self.params, self.size = network, params, len(predicates)
-        seen = len(network.card.predicates)
-        places = torch.from_numpy(words.lookup(predicates, network.card.predicates)).long()
-        new = places < 0
-        places[new] = seen + torch.arange(int(new.sum()))
-        self.places = places.to(network.device)
-        new_vectors = network.predicate_vectors(embeddings[new].to(network.device))
-        self.vectors = torch.cat([network.seen_vectors(), new_vectors])
-        # The ranking with the best expected R + balance · mR.
-        self.bonus = (params.balance * network.frequencies.mean() / network.frequencies).log1p()
-
-    def __call__(self, batch: Batch, names: Tensor, labels: Tensor) -> "EdgeScores":
-        """Score a batch whose boxes have `labels` [N] among the `names` [V, T]."""
-        inputs = self.network.inputs(batch, names, labels)
-        worlds = [inputs]
-        if self.params.tde:
-            means = self.network.mean_inputs(inputs)
-            worlds += [means._replace(names=inputs.names), means]
-        fused = [self.network.transformer(x, batch.subjects, batch.objects) for x in worlds]
-        return EdgeScores(self, torch.stack(fused), labels[batch.objects])
-
-    def log_scores(self, fused: Tensor, objects: Tensor) -> Tensor:
-        card, transformer = self.network.card, self.network.transformer
-        cosines = total_direct_effect([transformer.cosines(z, self.vectors) for z in fused])
-        seen = len(card.predicates)
-        cosines[:, :seen] += self.network.prior()
-        if card.has_relatedness:
-            logits = cosines / card.temperature
-            related = total_direct_effect([transformer.relatedness(z) for z in fused])
-            scores = logits - logits[:, :seen].logsumexp(1, True) + F.logsigmoid(related)[:, None]
-        else:
-            scores = F.logsigmoid(cosines / card.focal_temperature)
-        scores[:, :seen] += self.bonus
-        return scores.index_select(1, self.places)
+    balance: Weight = 0
+    frequency_share: Share = 0.3
+    new_words: Literal["regression", "cosine"] = "regression"
+    novelty: float = 0
+    tde: bool = False
 
 
 def total_direct_effect(y: Sequence[Tensor]) -> Tensor:
@@ -68,18 +34,99 @@ def total_direct_effect(y: Sequence[Tensor]) -> Tensor:
     return y[0] if len(y) == 1 else y[0] - y[1] + y[2]
 
 
-@dataclass(frozen=True)
+def factorise(network: Network, fused: Sequence[Tensor], vectors: Tensor) -> tuple[Tensor, Tensor]:
+    """log p(predicate | related) [E, P] and log p(related) [E, 1], for the seen words and more.
+
+    The first K `vectors` are the seen words', and their probabilities sum to 1.
+    """
+    card, transformer, seen = network.card, network.transformer, len(network.predicates)
+    similarities = total_direct_effect([transformer.cosines(z, vectors) for z in fused])
+    similarities[:, :seen] += network.prior()
+    if card.has_relatedness:
+        logits = similarities / card.temperature
+        related = total_direct_effect([transformer.relatedness(z) for z in fused])
+        return logits - logits[:, :seen].logsumexp(1, keepdim=True), F.logsigmoid(related)[:, None]
+    log_p = F.logsigmoid(similarities / card.focal_temperature)  # The p_ij of Eq. 12.
+    total = log_p[:, :seen].logsumexp(1, keepdim=True)
+    return log_p - total, total
+
+
+class PredicateScorer:
+    """A network's log scores for one list of predicates, seen in training or not.
+
+    A seen word's score never depends on what else is offered, so a short list forces nothing.
+    """
+
+    def __init__(
+        self, network: Network, predicates: Sequence[str], embeddings: Tensor, params: ScoringParams
+    ) -> None:
+        """`embeddings` [P, T] is read only for the words that are new."""
+        self.network, self.params, self.size = network, params, len(predicates)
+        self.seen = len(network.predicates)
+        self.counts = Counts(network.triples, len(network.names), self.seen)
+        places = torch.from_numpy(words.lookup(predicates, network.card.predicates)).long()
+        new = (places < 0).nonzero()[:, 0]
+        places[new] = self.seen + torch.arange(len(new))
+        self.places = places.to(network.device)
+
+        self.vectors, self.new_words = network.seen_vectors(), None
+        vectors = network.predicate_vectors(
+            embeddings[new.to(embeddings.device)].to(network.device)
+        )
+        if params.new_words == "cosine":
+            self.vectors = torch.cat([self.vectors, vectors])
+        elif len(new):
+            phrases, objects = (
+                [predicates[p] for p in new.tolist()],
+                self.counts.by_object[:-1].sum(dim=1),
+            )
+            self.new_words = NewWords(network, phrases, vectors, objects)
+
+        weights = 1 + params.balance * (self.seen * self.counts.shares) ** -RARITY
+        bonus = (weights / (weights @ self.counts.shares)).log()
+        self.bonus = F.pad(bonus, (0, len(new)), value=params.novelty)
+
+
 class EdgeScores:
     """A batch's scores, computed on demand: [E, P] would not fit with a large vocabulary."""
 
-    scorer: PredicateScorer
-    fused: Tensor  # [1, E, D], or [3, E, D] under TDE
-    objects: Tensor  # [E]
+    def __init__(
+        self, scorer: PredicateScorer, batch: Batch, names: Tensor, labels: Tensor
+    ) -> None:
+        """`names` [V, T] starts with the network's own, and `labels` [N] are places in it."""
+        network = scorer.network
+        used, labels_in_used = labels.unique(return_inverse=True)
+        inputs = network.inputs(batch, names[used], labels_in_used)
+        worlds = [inputs]
+        if scorer.params.tde:
+            means = network.mean_inputs(inputs)
+            worlds += [means._replace(names=inputs.names), means]
+        self.fused = [network.transformer(x, batch.subjects, batch.objects) for x in worlds]
+        known = torch.where(labels < len(network.names), labels, -1)
+        self.names = known[batch.subjects], known[batch.objects]
+        self.scorer, self.objects = scorer, labels_in_used[batch.objects]
+        if scorer.new_words:
+            self.by_name = scorer.new_words.by_name(names[used])
+
+    def _all(self, edges: Tensor) -> tuple[Tensor, Tensor]:
+        """log p(predicate | related) with its bonus, seen words first; and log p(related)."""
+        scorer, share = self.scorer, self.scorer.params.frequency_share
+        log_p, related = factorise(scorer.network, [z[edges] for z in self.fused], scorer.vectors)
+        seen, new = log_p[:, : scorer.seen], log_p[:, scorer.seen :]
+        if scorer.new_words:
+            new = scorer.new_words(seen, self.by_name[self.objects[edges]])
+        if share:
+            counted = scorer.counts.probabilities(*(names[edges] for names in self.names))
+            seen = torch.lerp(seen.exp(), counted, share).log()
+        return torch.cat([seen, new], dim=1).add_(scorer.bonus), related
 
     def of(self, edges: Tensor) -> Tensor:
-        return self.scorer.log_scores(self.fused.index_select(1, edges), self.objects[edges])
+        log_p, related = self._all(edges)
+        return log_p.index_select(1, self.scorer.places) + related
 
     def best(self) -> Tensor:
+        scorer = self.scorer
+        unoffered = torch.full_like(scorer.bonus, -torch.inf).index_fill(0, scorer.places, 0)
         edges = torch.arange(len(self.objects), device=self.objects.device)
-        chunks = edges.split(max(CHUNK_SCORES // self.scorer.size, 256))
-        return torch.cat([self.of(chunk).amax(dim=1) for chunk in chunks])
+        chunks = map(self._all, edges.split(max(CHUNK_SCORES // len(scorer.bonus), 32)))
+        return torch.cat([p.add_(unoffered).amax(dim=1) + related[:, 0] for p, related in chunks])

@@ -2,7 +2,6 @@
 
 from typing import Annotated, Literal, NamedTuple, Self
 
-import torch
 from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
@@ -83,11 +82,10 @@ class GraphTransformer(nn.Module):
                 nn.init.xavier_uniform_(weight)
 
     def inputs(self, batch: Batch, visual: Tensor, names: Tensor, labels: Tensor) -> Inputs:
-        """Project features [F, ·] and the embeddings [V, T] of `labels` [N], -1 being no name."""
-        table = F.pad(self.names(names * names.shape[1] ** 0.5), (0, 0, 1, 0))
+        """Project visual features [F, ·], and the embeddings [V, T] that `labels` [N] point at."""
         seen = self.visual(visual)
         return Inputs(
-            names=gather(table, labels + 1),
+            names=gather(self.names(names * names.shape[1] ** 0.5), labels),
             visual=seen.new_zeros(len(labels), seen.shape[1]).index_copy(0, batch.pictured, seen),
             position=geometry.position(batch, self.params.rich_geometry),
             layout=geometry.layout(batch, self.params.rich_geometry),
@@ -95,7 +93,9 @@ class GraphTransformer(nn.Module):
 
     def forward(self, inputs: Inputs, subjects: Tensor, objects: Tensor) -> Tensor:
         """The fused edges [E, D]: a map of [h_i ⊕ h_j ⊕ e_ij] (Eq. 7)."""
-        x = self.dropout(self.normalise(inputs.names + inputs.visual + self.position(inputs.position)))
+        x = self.dropout(
+            self.normalise(inputs.names + inputs.visual + self.position(inputs.position))
+        )
         h = self.dropout(self.nodes(x))
         e = self.edges(self.pairs(x, inputs.layout, subjects, objects))
         for layer, norm in zip(self.layers, self.norms, strict=True):

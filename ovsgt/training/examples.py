@@ -1,10 +1,7 @@
 """Training batches for the graph transformer: augmented graphs with labelled edges."""
 
-from typing import Annotated
-
 import numpy as np
 import torch
-from pydantic import Field
 from torch import Tensor
 
 from ovsgt import ragged, words
@@ -21,24 +18,24 @@ from ovsgt.world import World
 class ExampleParams(LoopParams):
     flip: Share
     flip_eigenvectors: Share
-    jitter: Annotated[float, Field(ge=0, lt=0.5)]
-    name_dropout: Share
     hide_features: Share
     predicted_names: Share
 
 
-def augment(batch: Batch, flipped: np.ndarray, params: ExampleParams, random: np.random.Generator) -> Batch:
-    """Mirror the `flipped` [G] graphs, jitter boxes, and draw the eigenvectors' signs."""
+def augment(
+    batch: Batch, flipped: np.ndarray, params: ExampleParams, random: np.random.Generator
+) -> Batch:
+    """Mirror the `flipped` [G] graphs, and draw the eigenvectors' signs."""
     counts = np.diff(batch.offsets.numpy())
     boxes, eigenvectors = batch.boxes.numpy(), batch.eigenvectors.numpy()
     mirrored = boxes[:, [2, 1, 0, 3]] * [-1, 1, -1, 1] + [1, 0, 1, 0]
     boxes = np.where(np.repeat(flipped, counts)[:, None], mirrored, boxes)
-    sides = np.tile(boxes[:, 2:] - boxes[:, :2], 2)
-    boxes = (boxes + sides * random.uniform(-params.jitter, params.jitter, boxes.shape)).clip(0, 1)
     negated = random.random((len(counts), eigenvectors.shape[1])) < params.flip_eigenvectors
     return batch._replace(
         boxes=torch.from_numpy(boxes.astype(np.float32)),
-        eigenvectors=torch.from_numpy(np.where(np.repeat(negated, counts, 0), -eigenvectors, eigenvectors)),
+        eigenvectors=torch.from_numpy(
+            np.where(np.repeat(negated, counts, 0), -eigenvectors, eigenvectors)
+        ),
     )
 
 
@@ -53,7 +50,7 @@ class RelationExamples(Examples):
         train = data.split(TRAIN)
         super().__init__(train[np.diff(data.relation_offsets)[train] > 0], params, world)
         self.corpus, self.named, self.params = corpus, named, params
-        self.size = len(card.predicates)
+        self.size, self.layers = len(card.predicates), card.model.layers
         self.name_places = np.append(words.lookup(data.names, card.names), -1)
         # -1 for a held-out predicate: from here on, nothing tells one from another.
         self.places = words.lookup(data.predicates, card.predicates)
@@ -66,23 +63,24 @@ class RelationExamples(Examples):
         """The batch, its names [N], the edges to learn from [L + U], and the targets [L, K]."""
         corpus, data, params = self.corpus, self.corpus.annotations, self.params
         graphs = np.concatenate([images, corpus.detected(images)])
-        rows, offsets = corpus.nodes(graphs)
-        relation_rows, relation_offsets = ragged.take(data.relation_offsets, corpus.image_of(graphs))
+        rows, offsets = corpus.rows(graphs)
+        relation_rows, relation_offsets = ragged.take(
+            data.relation_offsets, corpus.image_of(graphs)
+        )
         relations, graph = data.relations[relation_rows], ragged.owners(relation_offsets)
 
         # "Left of" can be mirrored only if "right of" is learnt too.
         plain, mirrored = self.places[relations[:, 1]], self.mirrored_places[relations[:, 1]]
         flipped = random.random(len(graphs)) < params.flip
         flipped[graph[(plain >= 0) & (mirrored < 0)]] = False
-        batch = corpus.batch(graphs, hidden=random.random(len(graphs)) < params.hide_features)
-        batch = augment(batch, flipped, params, random)
+        nodes = corpus.nodes(graphs, hidden=random.random(len(graphs)) < params.hide_features)
+        batch = augment(nodes.batch(), flipped, params, random)
 
         true, named = self.name_places[corpus.true_labels(graphs)], self.named[rows]
         guessed = np.repeat(random.random(len(graphs)) < params.predicted_names, np.diff(offsets))
         labels = np.where((true < 0) | (guessed & (named >= 0)), named, true)
-        if self.params.name_dropout:
-            labels[random.random(len(labels)) < params.name_dropout] = -1
 
+        batch = _within_reach(batch, true >= 0, self.layers)
         edge = _find_edges(batch, corpus.graphs.matches[rows], graph, relations)
         predicates = np.where(flipped[graph], mirrored, plain)
         known = (edge >= 0) & (predicates >= 0)
@@ -90,13 +88,35 @@ class RelationExamples(Examples):
         targets = np.zeros((len(labelled), self.size), dtype=np.float32)
         targets[target_rows, predicates[known]] = 1
         # A pair with only held-out labels is neither labelled nor unrelated.
-        unrelated = np.ones(len(batch.subjects), dtype=bool)
+        # Nor is a pair with an unmatched detection: whether a box is real is the namer's question.
+        unrelated = (true[batch.subjects.numpy()] >= 0) & (true[batch.objects.numpy()] >= 0)
         unrelated[edge[edge >= 0]] = False
         chosen = np.concatenate([labelled, np.flatnonzero(unrelated)])
-        return batch, torch.from_numpy(labels).long(), torch.from_numpy(chosen), torch.from_numpy(targets)
+        return (
+            batch,
+            torch.from_numpy(labels).long(),
+            torch.from_numpy(chosen),
+            torch.from_numpy(targets),
+        )
 
 
-def _find_edges(batch: Batch, matches: np.ndarray, graph: np.ndarray, relations: np.ndarray) -> np.ndarray:
+def _within_reach(batch: Batch, scored: np.ndarray, layers: int) -> Batch:
+    """Drop the edges that cannot affect a `scored` [N] node through `layers` layers.
+
+    The loss is unchanged, and most edges of a detected graph go.
+    """
+    subjects, objects, reached = batch.subjects.numpy(), batch.objects.numpy(), scored.copy()
+    for _ in range(layers - 1):
+        reached[objects[reached[subjects]]] = True
+    kept = np.flatnonzero(reached[subjects])
+    return batch._replace(
+        subjects=torch.from_numpy(subjects[kept]), objects=torch.from_numpy(objects[kept])
+    )
+
+
+def _find_edges(
+    batch: Batch, matches: np.ndarray, graph: np.ndarray, relations: np.ndarray
+) -> np.ndarray:
     """The edge [R] that joins the nodes matched to each relation's boxes, or -1."""
     nodes = len(matches)
     width = max(matches.max(initial=0), relations.max(initial=0)) + 2

@@ -47,9 +47,14 @@ class Examples(Dataset[Any], ABC):
         epoch, place = divmod(step, self.steps)
         seed, size = self.loop.seed, self.loop.batch_size
         if epoch != self._epoch:
-            self._epoch, self._order = epoch, np.random.default_rng([seed, epoch]).permutation(self.images)
+            self._epoch, self._order = (
+                epoch,
+                np.random.default_rng([seed, epoch]).permutation(self.images),
+            )
         images = self.world.share(self._order[place * size : (place + 1) * size])
-        return self.example(images, np.random.default_rng([seed, epoch, place + 1, self.world.rank]))
+        return self.example(
+            images, np.random.default_rng([seed, epoch, place + 1, self.world.rank])
+        )
 
     @abstractmethod
     def example(self, images: np.ndarray, random: np.random.Generator) -> Any:
@@ -63,9 +68,14 @@ class Objective(nn.Module):
 
 
 def backward(
-    objective: nn.Module, example: Any, weights: Tensor, scaler: Any, precision: Precision, world: World
+    objective: nn.Module,
+    example: Any,
+    weights: Tensor,
+    scaler: Any,
+    precision: Precision,
+    world: World,
 ) -> Tensor:
-    """Accumulate the gradient of the global batch's loss. Returns this process's part of each term."""
+    """Accumulate the global batch's gradient. Returns this process's part of each term."""
     with autocast(precision, world.device):
         sums, counts = objective(*(part.to(world.device, non_blocking=True) for part in example))
     terms = sums / world.sum(counts).clamp(min=1)
@@ -100,12 +110,21 @@ def fit(
     weights = torch.tensor(list(objective.weights.values()), device=device)
     stateful: dict[str, Any] = {"model": objective, "optimiser": optimiser, "scaler": scaler}
 
-    state: dict[str, Any] = {"step": 0, "terms": torch.zeros_like(weights), "history": [], "best": None}
+    state: dict[str, Any] = {
+        "step": 0,
+        "terms": torch.zeros_like(weights),
+        "history": [],
+        "best": None,
+    }
     if checkpoint.exists():
         state = torch.load(checkpoint, map_location=device, weights_only=True)
         for name, part in stateful.items():
             part.load_state_dict(state.pop(name))
-    module = objective if world.size == 1 else DistributedDataParallel(objective, broadcast_buffers=False)
+    module = (
+        objective
+        if world.size == 1
+        else DistributedDataParallel(objective, broadcast_buffers=False)
+    )
 
     steps = params.epochs * examples.steps
     todo = range(state["step"], steps)
@@ -121,7 +140,9 @@ def fit(
     terms = torch.zeros_like(weights)
     for step, example in enumerate(bar, start=todo.start):
         if step == state["step"]:  # Seeding after each checkpoint makes a resumed run the same.
-            torch.manual_seed(np.random.default_rng([params.seed, step, world.rank]).integers(2**63))
+            torch.manual_seed(
+                np.random.default_rng([params.seed, step, world.rank]).integers(2**63)
+            )
             objective.train()
         optimiser.param_groups[0]["lr"] = _rate(step, steps, params)
         optimiser.zero_grad()
@@ -142,7 +163,9 @@ def fit(
                     "lower train.learning_rate or set train.precision=fp32"
                 )
             if place == 0:
-                bar.set_postfix(_end_epoch(objective.eval(), state, epoch, examples.steps, validate))
+                bar.set_postfix(
+                    _end_epoch(objective.eval(), state, epoch, examples.steps, validate)
+                )
             if world.leads:
                 with files.atomic(checkpoint) as partial, partial.open("wb") as file:
                     torch.save(state | {name: x.state_dict() for name, x in stateful.items()}, file)

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Self
 
-import torch
 from pydantic import model_validator
 from torch import Tensor
 from torch.nn import functional as F
@@ -22,7 +21,6 @@ class LossParams:
     temperature: Positive
     margin: Weight
     focal_temperature: Positive
-    focal_bias: float
     focal_gamma: Weight
     focal_alpha: Share
     predicate_weighting: bool
@@ -82,7 +80,7 @@ def predicate_weights(frequencies: Tensor, max_weight: float) -> Tensor:
 def focal(outcome: Outcome, params: LossParams) -> Term:
     """w_j α_ij (1 - p_ij)^γ BCE over the positives' count (Eq. 12), p being of the true outcome."""
     y = F.pad(outcome.targets, (0, 0, 0, len(outcome.cosines) - len(outcome.targets)))
-    log_p = F.logsigmoid((outcome.cosines / params.focal_temperature + params.focal_bias) * (2 * y - 1))
+    log_p = F.logsigmoid(outcome.cosines * (2 * y - 1) / params.focal_temperature)
     alpha = 1 - params.focal_alpha + y * (2 * params.focal_alpha - 1)
     focus = (1 - log_p.exp()).clamp(min=1e-12) ** params.focal_gamma
     by_predicate = -(alpha * focus * log_p).sum(dim=0)

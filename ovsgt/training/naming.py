@@ -9,11 +9,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ovsgt import words
+from ovsgt import ragged, words
+from ovsgt.boxes import MATCH_IOU, iou
 from ovsgt.corpus import Corpus
 from ovsgt.detection.features import CHANNELS, unpack
-from ovsgt.model import geometry
 from ovsgt.model.batch import Batch
+from ovsgt.model.naming import CUES, cues
 from ovsgt.model.network import Network
 from ovsgt.params import Count, Natural, Positive, params
 from ovsgt.scenes import TRAIN, VALIDATION
@@ -23,6 +24,8 @@ from ovsgt.world import World
 
 MAX_PHOTOS = 10_000  # The means and the covariance have settled long before.
 MAX_VALIDATION_PHOTOS = 500
+MAX_OBJECTNESS_PHOTOS = 600
+OBJECTNESS_DECAY = 2000  # The ridge penalty on each visual feature, at unit variance.
 
 
 @params
@@ -35,11 +38,10 @@ class NamingParams:
 def _labelled_features(
     corpus: Corpus, network: Network, images: np.ndarray
 ) -> Iterator[tuple[Tensor, Tensor]]:
-    """Features and names of the images' annotated boxes, and of the detections matched to them."""
+    """Features and names of the images' annotated boxes."""
     places = np.append(words.lookup(corpus.annotations.names, network.card.names), -1)
     for start in range(0, len(images), 100):
-        some = images[start : start + 100]
-        graphs = np.concatenate([some, corpus.detected(some)])
+        graphs = images[start : start + 100]
         labels = places[corpus.true_labels(graphs)]
         rows = torch.from_numpy(corpus.features(graphs)[labels >= 0]).to(network.device)
         yield unpack(rows), torch.from_numpy(labels[labels >= 0]).to(network.device)
@@ -61,7 +63,9 @@ def fit_appearance(network: Network, corpus: Corpus, params: NamingParams, world
     names, width = head.weight.shape
     counts, sums = torch.zeros(names, 1, device=device), torch.zeros(names, width, device=device)
     products = torch.zeros(width, width, device=device)
-    for x, labels in _labelled_features(corpus, network, world.share(_photos(corpus, TRAIN, MAX_PHOTOS))):
+    for x, labels in _labelled_features(
+        corpus, network, world.share(_photos(corpus, TRAIN, MAX_PHOTOS))
+    ):
         counts[:, 0] += labels.bincount(minlength=names)
         sums.index_add_(0, labels, x)
         products.addmm_(x.T, x)
@@ -73,30 +77,69 @@ def fit_appearance(network: Network, corpus: Corpus, params: NamingParams, world
     variances = (products.diagonal() / total - centre**2).tensor_split([CHANNELS, 2 * CHANNELS])
     ridge = torch.cat([part.mean().expand_as(part) for part in variances]) + 1e-7
     means = (sums - counts * centre) / (counts + 2)  # A rare name's mean stays near the centre.
-    weight = torch.linalg.solve(within + (ridge * (params.shrinkage / total + 0.01)).diag(), means.T).T
+    weight = torch.linalg.solve(
+        within + (ridge * (params.shrinkage / total + 0.01)).diag(), means.T
+    ).T
     head.weight.copy_(weight)
     head.bias.copy_(-(weight * (means / 2 + centre)).sum(dim=1))
     network.namer.prior.copy_((counts[:, 0] + 0.1).log())
 
     scales = torch.logspace(-2, 0, 21)
     losses = 1e-6 * (scales - 0.2).abs()  # What holds if there are no validation photos.
-    for x, labels in _labelled_features(corpus, network, _photos(corpus, VALIDATION, MAX_VALIDATION_PHOTOS)):
+    for x, labels in _labelled_features(
+        corpus, network, _photos(corpus, VALIDATION, MAX_VALIDATION_PHOTOS)
+    ):
         likelihood = head(x)
         for n, scale in enumerate(scales.tolist()):
-            losses[n] += F.cross_entropy(scale * likelihood + network.namer.prior, labels, reduction="sum").cpu()
+            losses[n] += F.cross_entropy(
+                scale * likelihood + network.namer.prior, labels, reduction="sum"
+            ).cpu()
     for tensor in head.parameters():
-        tensor *= scales[losses.argmin()].item()
+        tensor.mul_(scales[losses.argmin()].item())
+
+
+def fit_objectness(network: Network, corpus: Corpus) -> None:
+    """Logistic regression for whether a detection covers any annotated box."""
+    images = _photos(corpus, TRAIN, MAX_OBJECTNESS_PHOTOS)
+    truth, nodes = corpus.annotations.take(images), corpus.nodes(corpus.detected(images))
+    true, node = ragged.join(ragged.owners(truth.box_offsets), ragged.owners(nodes.offsets))
+    batch = nodes.batch().to(network.device)
+    y = torch.zeros_like(batch.confidence)
+    y[node[iou(truth.boxes[true], nodes.boxes[node]) >= MATCH_IOU]] = 1
+    x = torch.cat([unpack(batch.features), cues(batch)], dim=1)
+    mean, spread = x.mean(dim=0), x.std(dim=0, correction=0) + 0.02
+    spread[:-CUES] *= OBJECTNESS_DECAY**0.5
+    x.sub_(mean).div_(spread)
+
+    weight, bias = (x.new_zeros(size, requires_grad=True) for size in (x.shape[1], 1))
+    optimiser = torch.optim.LBFGS([weight, bias], max_iter=100, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        total = F.binary_cross_entropy_with_logits(x @ weight + bias, y, reduction="sum")
+        total = total + (weight @ weight + bias @ bias) / 2
+        total.backward()
+        return total.detach()
+
+    optimiser.step(loss)
+    with torch.no_grad():
+        network.namer.objectness.weight.copy_(weight / spread)
+        network.namer.objectness.bias.copy_(bias - weight @ (mean / spread))
 
 
 class ContextExamples(Examples):
-    def __init__(self, corpus: Corpus, names: list[str], params: ExampleParams, world: World) -> None:
+    def __init__(
+        self, corpus: Corpus, names: list[str], params: ExampleParams, world: World
+    ) -> None:
         super().__init__(corpus.annotations.split(TRAIN), params, world)
         self.corpus, self.params = corpus, params
         self.places = words.lookup(corpus.annotations.names, names).astype(np.int64)
 
     def example(self, images: np.ndarray, random: np.random.Generator) -> tuple[Batch, Tensor]:
         flipped = random.random(len(images)) < self.params.flip
-        batch = augment(self.corpus.batch(images, hidden=True), flipped, self.params, random)
+        batch = augment(
+            self.corpus.nodes(images, hidden=True).batch(), flipped, self.params, random
+        )
         return batch, torch.from_numpy(self.places[self.corpus.true_labels(images)])
 
 
@@ -110,14 +153,22 @@ class ContextObjective(Objective):
 
     def forward(self, batch: Batch, labels: Tensor) -> tuple[Tensor, Tensor]:
         beliefs = self.names.new_zeros(len(labels), len(self.names)).scatter_(1, labels[:, None], 1)
-        logits = self.context(batch, geometry.layout(batch, rich=True), beliefs, self.names)
-        return F.cross_entropy(logits, labels, reduction="sum")[None], logits.new_full([1], len(labels))
+        logits = self.context(batch, beliefs, batch.confidence, self.names)
+        return F.cross_entropy(logits, labels, reduction="sum")[None], logits.new_full(
+            [1], len(labels)
+        )
 
 
 def fit_namer(
-    network: Network, corpus: Corpus, params: NamingParams, train: ExampleParams, world: World, scratch: Path
+    network: Network,
+    corpus: Corpus,
+    params: NamingParams,
+    train: ExampleParams,
+    world: World,
+    scratch: Path,
 ) -> None:
     fit_appearance(network, corpus, params, world)
+    fit_objectness(network, corpus)
     if params.context_rounds:
         loop = replace(train, epochs=params.context_epochs)
         examples = ContextExamples(corpus, network.card.names, loop, world)
@@ -128,9 +179,14 @@ def fit_namer(
 def name_training_boxes(network: Network, corpus: Corpus, world: World) -> np.ndarray:
     """The namer's name for each node of the corpus that is in a training photo, else -1."""
     images = _photos(corpus, TRAIN, len(corpus.annotations))
-    chunks = corpus.chunks(np.concatenate([images, corpus.detected(images)]), world.device.type)
+    chunks = [
+        c
+        for kind in (images, corpus.detected(images))
+        for c in corpus.chunks(kind, world.device.type)
+    ]
     named = torch.zeros(len(corpus.boxes), dtype=torch.int32, device=world.device)
     for graphs in world.progress(world.share(chunks), "Naming boxes"):
-        labels, _ = network.name(corpus.batch(graphs).to(world.device))
-        named[corpus.nodes(graphs)[0]] = labels.int() + 1
+        batch = corpus.nodes(graphs).batch().to(world.device)
+        beliefs = network.name(batch, detected=graphs[0] >= len(corpus.annotations))
+        named[corpus.rows(graphs)[0]] = beliefs.argmax(dim=1).int() + 1
     return world.sum(named).cpu().numpy() - 1

@@ -19,13 +19,19 @@ class RelationObjective(Objective):
         self.network, self.params = network, params
         self.weights = {name: getattr(params, name) for name in TERMS if getattr(params, name)}
         self.names = network.name_vectors(network.names)
-        self.negatives = network.predicate_vectors(held_out[: None if params.held_out_negatives else 0])
+        self.negatives = network.predicate_vectors(
+            held_out[: None if params.held_out_negatives else 0]
+        )
         self.prior = F.pad(network.prior(), (0, len(self.negatives)))
         network.transformer.related.requires_grad_(params.relatedness > 0)
 
-    def forward(self, batch: Batch, labels: Tensor, chosen: Tensor, targets: Tensor) -> tuple[Tensor, Tensor]:
+    def forward(
+        self, batch: Batch, labels: Tensor, chosen: Tensor, targets: Tensor
+    ) -> tuple[Tensor, Tensor]:
         network, transformer = self.network, self.network.transformer
-        fused = transformer(network.inputs(batch, self.names, labels), batch.subjects, batch.objects)
+        fused = transformer(
+            network.inputs(batch, self.names, labels), batch.subjects, batch.objects
+        )
         with autocast("fp32", fused.device):
             predicates = torch.cat([network.seen_vectors(), self.negatives])
             # With a separate "related at all?" output, only labelled edges need their cosines.
@@ -37,5 +43,7 @@ class RelationObjective(Objective):
                 predicates=predicates,
                 frequencies=F.pad(network.frequencies, (0, len(self.negatives))),
             )
-            sums, counts = zip(*(TERMS[name](outcome, self.params) for name in self.weights), strict=True)
+            sums, counts = zip(
+                *(TERMS[name](outcome, self.params) for name in self.weights), strict=True
+            )
         return torch.stack(sums), torch.stack(counts)

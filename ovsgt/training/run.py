@@ -6,17 +6,19 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ovsgt import words
+from ovsgt import ragged, words
 from ovsgt.corpus import Corpus
 from ovsgt.errors import InputError, some
-from ovsgt.evaluation.metrics import BEST, first_hits, image_weights
+from ovsgt.evaluation.metrics import VARIANTS, first_hits, recalls
 from ovsgt.evaluation.tasks import Predictor
 from ovsgt.graphs.structure import GraphParams
-from ovsgt.model.network import REFERENCE_PAIRS, Card, Network
-from ovsgt.model.scoring import PredicateScorer, ScoringParams
+from ovsgt.inference import InferenceParams
+from ovsgt.model.network import Card, Network
+from ovsgt.model.new_words import profile
+from ovsgt.model.scoring import PredicateScorer, factorise
 from ovsgt.model.transformer import ModelParams
 from ovsgt.params import Natural, Share, params
-from ovsgt.scenes import TRAIN, VALIDATION
+from ovsgt.scenes import TRAIN, VALIDATION, Annotations
 from ovsgt.text import TextEmbeddings
 from ovsgt.training.examples import ExampleParams, RelationExamples
 from ovsgt.training.loop import fit
@@ -56,25 +58,34 @@ def hold_out(predicates: list[str], params: TrainParams) -> list[str]:
     return sorted(predicates[p] for p in order[: round(params.holdout * len(predicates))])
 
 
+def trained_predicates(data: Annotations, params: TrainParams) -> tuple[np.ndarray, np.ndarray]:
+    """The predicates [K] that occur in train and are not held out, and their counts f_j [K]."""
+    used, counts = np.unique(data.take(data.split(TRAIN)).relations[:, 1], return_counts=True)
+    seen = ~np.isin(used, words.lookup(hold_out(data.predicates, params), data.predicates))
+    if not seen.any():
+        raise InputError("param train.holdout: every predicate of train is held out; keep some")
+    return used[seen], counts[seen]
+
+
 def new_network(corpus: Corpus, text: TextEmbeddings, recipe: Recipe, world: World) -> Network:
     """An untrained network that knows only the words of the training split."""
     data = corpus.annotations
     split = data.take(data.split(TRAIN))
-    held_out = hold_out(data.predicates, recipe.train)
-    frequencies = np.bincount(split.relations[:, 1], minlength=len(data.predicates))
-    frequencies[words.lookup(held_out, data.predicates)] = 0
-    names, seen = np.unique(split.labels), np.flatnonzero(frequencies)
-    if not len(seen):
-        raise InputError("param train.holdout: every predicate of train is held out; keep some")
+    names, (seen, frequencies) = np.unique(split.labels), trained_predicates(data, recipe.train)
+    split = split.with_vocabulary(
+        [data.names[n] for n in names], [data.predicates[p] for p in seen]
+    )
+    triples = split.keep_relations(split.relations[:, 1] >= 0).counted_triples()
     card = Card(
         model=recipe.model,
         graph=GraphParams(**corpus.graphs.params),
         detector=corpus.detector,
         text=text.provenance,
         text_width=text.names.shape[1],
-        names=[data.names[name] for name in names],
-        predicates=[data.predicates[predicate] for predicate in seen],
-        held_out=held_out,
+        names=split.names,
+        predicates=split.predicates,
+        triples=len(triples),
+        held_out=hold_out(data.predicates, recipe.train),
         knows_photos=bool(corpus.has_photo[data.split(TRAIN)].any()),
         context_rounds=recipe.naming.context_rounds,
         has_relatedness=recipe.loss.relatedness > 0,
@@ -86,49 +97,58 @@ def new_network(corpus: Corpus, text: TextEmbeddings, recipe: Recipe, world: Wor
     network = Network(card)
     network.names.copy_(torch.from_numpy(text.names[names]))
     network.predicates.copy_(torch.from_numpy(text.predicates[seen]))
-    network.frequencies.copy_(torch.from_numpy(frequencies[seen]))
+    network.frequencies.copy_(torch.from_numpy(frequencies))
+    network.triples.copy_(torch.from_numpy(triples))
     network.tuning.requires_grad_(recipe.train.tune_predicates)
     return network.to(world.device)
 
 
 @torch.no_grad()
-def validation_recall(network: Network, corpus: Corpus, text: TextEmbeddings, world: World) -> float:
-    """PredCls R@50 on the validation split, with only the trained predicates offered or counted."""
-    data, seen = corpus.annotations, network.card.predicates
-    scorer = PredicateScorer(network, seen, network.predicates, ScoringParams(balance=0, tde=False))
-    predictor = Predictor(corpus, network, scorer, torch.from_numpy(text.names))
-    totals = torch.zeros(2, device=world.device)
-    for images in world.share(corpus.chunks(data.split(VALIDATION), world.device.type)):
-        truth = data.take(images).with_vocabulary(data.names, seen)
-        truth = truth.keep_relations(truth.relations[:, 1] >= 0)
-        ranked = replace(predictor("predcls", images, per_pair=1).scenes, predicates=seen)
-        counted = np.count_nonzero(np.diff(truth.relation_offsets))
-        totals[0] += counted * image_weights(truth) @ (first_hits(truth, ranked)[:, BEST] < 50)
-        totals[1] += counted
-    recalled, images_counted = world.sum(totals).tolist()
-    return recalled / max(images_counted, 1)
+def validation_recall(
+    network: Network, corpus: Corpus, text: TextEmbeddings, world: World
+) -> float:
+    """PredCls R@50 + mR@50 on validation, with only the trained predicates offered or counted."""
+    data, seen, params = (
+        corpus.annotations,
+        network.card.predicates,
+        InferenceParams(frequency_share=0),
+    )
+    scorer = PredicateScorer(network, seen, network.predicates, params)
+    predictor = Predictor(corpus, scorer, text.names, params)
+    images = data.split(VALIDATION)
+    truth = data.take(images).with_vocabulary(data.names, seen)
+    truth = truth.keep_relations(truth.relations[:, 1] >= 0)
+    hits = np.zeros((len(truth.relations), len(VARIANTS)), dtype=np.int32)
+    for chunk in world.share(corpus.chunks(images, world.device.type)):
+        places = np.searchsorted(images, chunk)
+        ranked = replace(predictor("predcls", chunk, per_pair=1).scenes, predicates=seen)
+        hits[ragged.take(truth.relation_offsets, places)[0]] = first_hits(
+            truth.take(places), ranked
+        )
+    figures = recalls(truth, world.sum_array(hits))
+    return figures.get("R@50", 0) + figures.get("mR@50", 0)
 
 
 @torch.no_grad()
 def summarise(network: Network, examples: RelationExamples) -> None:
-    """Record what prediction needs of the training data: mean inputs, and a sample of pairs."""
+    """Record what scoring needs of the training data: the mean inputs, and the words' profile."""
     random, device = np.random.default_rng(0), network.device
     names = network.name_vectors(network.names)
-    means, fused, objects = [], [], []
+    means, fused = [], []
     images = random.permutation(examples.images)[:SUMMARY_IMAGES]
     for start in range(0, len(images), 32):
-        example = examples.example(images[start : start + 32], random)
-        batch, labels, chosen, targets = (part.to(device) for part in example)
+        batch, labels, chosen, targets = examples.example(images[start : start + 32], random)
+        batch, labels = batch.to(device), labels.to(device)
         inputs = network.inputs(batch, names, labels)
         means.append(torch.cat([part.mean(dim=0) for part in inputs]))
-        labelled = chosen[: len(targets)]
-        fused.append(network.transformer(inputs, batch.subjects, batch.objects)[labelled])
-        objects.append(labels[batch.objects[labelled]])
+        fused.append(
+            network.transformer(inputs, batch.subjects, batch.objects)[chosen[: len(targets)]]
+        )
     network.input_means.copy_(torch.stack(means).nanmean(dim=0).nan_to_num())
-    if pairs := sum(map(len, fused)):
-        sample = np.resize(random.permutation(pairs), REFERENCE_PAIRS)
-        network.reference.copy_(torch.cat(fused)[sample])
-        network.reference_objects.copy_(torch.cat(objects)[sample])
+    profiles = profile(factorise(network, [torch.cat(fused)], network.seen_vectors())[0])
+    if len(profiles) > 1:
+        network.profile_mean.copy_(profiles.mean(dim=0))
+        network.profile_covariance.copy_(profiles.T.cov())
 
 
 def train(

@@ -1,0 +1,158 @@
+"""`python -m benchmarks --help`. Run one benchmark at a time, on an otherwise idle machine."""
+
+import json
+import shutil
+import tempfile
+import time
+import timeit
+from pathlib import Path
+
+import numpy as np
+import typer
+
+from benchmarks import generate, plain_metrics
+from benchmarks.harness import configure, python, report, temporary_project
+from ovsgt import files
+from ovsgt.evaluation.metrics import first_hits, recalls
+from ovsgt.formats import jsonl
+from ovsgt.formats.records import to_records
+from ovsgt.photos import SUFFIXES
+from ovsgt.scenes import Annotations
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, no_args_is_help=True)
+
+
+def _some_photos(folder: Path, count: int) -> list[Path]:
+    photos = sorted(path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES)
+    return photos[:: max(len(photos) // count, 1)][:count]
+
+
+def _generated_detections(folder: Path, queries: int = 100) -> None:
+    annotations = files.load(folder / "data/annotations.h5", Annotations)
+    generate.detections(annotations, folder / "data/detections.h5", queries)
+
+
+@app.command()
+def detect(photos: Path, count: int = 60) -> None:
+    """The `detect` stage on real PHOTOS, beside transformers' DETR with its defaults."""
+    with temporary_project({}) as folder:
+        (images := folder / "root/images").mkdir(parents=True)
+        objects = [{"label": "thing", "box": [n, n, 90 + n, 90 + n]} for n in range(12)]
+        graph = {"objects": objects, "relations": [{"subject": 0, "predicate": "on", "object": 1}]}
+        names = [Path(shutil.copy(path, images)).name for path in _some_photos(photos, count)]
+        (folder / "root/graphs.jsonl").write_text(
+            "\n".join(json.dumps({"image": n} | graph) for n in names)
+        )
+        python(folder, "stages.prepare")
+        report(
+            f"plain, {len(names)} photos",
+            plain := python(folder, "benchmarks.plain_detect", images),
+        )
+        equal = {"detector.short_side": 800, "detector.precision": "fp32"}
+        for label, overrides in ("ours, defaults", {}), ("ours, equal size and precision", equal):
+            configure(folder, overrides)
+            ours = python(folder, "stages.detect")
+            report(label, f"{ours}, {plain.seconds / ours.seconds:.1f}×")
+
+
+@app.command()
+def train(images: int = 1500) -> None:
+    """A training epoch on generated graphs, beside the same model written plainly on PyG."""
+    for boxes in 7, 35:
+        with temporary_project({}) as folder:
+            generate.vg150(folder / "root", images * (3 if boxes == 7 else 1), boxes)
+            python(folder, "stages.prepare")
+            _generated_detections(folder, queries=0)
+            generate.text(folder / "data/text.h5")
+            for k in 5, None:
+                configure(folder, {"graph.k": k})
+                python(folder, "stages.graphs")
+                speeds = json.loads(python(folder, "benchmarks.epoch").output)
+                figures = (
+                    f"{name} {s:.0f} ({s / speeds['plain']:.1f}×)" for name, s in speeds.items()
+                )
+                report(f"{boxes} objects, k = {k}: images a second", ", ".join(figures))
+
+
+@app.command()
+def metrics(images: int = generate.VG_RELATED_TEST) -> None:
+    """Metrics from 300 ranked triplets an image beside a NumPy loop, and `ovsgt score`."""
+    for size in 50, images:
+        truth, ranked = generate.rankings(size)
+        ours = min(
+            timeit.repeat(
+                lambda t=truth, r=ranked: recalls(t, first_hits(t, r)), number=1, repeat=3
+            )
+        )
+        start = time.perf_counter()
+        expected = plain_metrics.recalls(truth, ranked)
+        plain = time.perf_counter() - start
+        found = recalls(truth, first_hits(truth, ranked))
+        assert all(abs(found[name] - value) < 1e-6 for name, value in expected.items())
+        report(f"{size} images", f"ours {ours:.3f} s, plain {plain:.3f} s, {plain / ours:.1f}×")
+        with tempfile.TemporaryDirectory() as name:
+            scores = np.linspace(1, 0, len(ranked.relations))
+            Path(name, "t").write_bytes(jsonl.encode(to_records(truth)))
+            Path(name, "p").write_bytes(jsonl.encode(to_records(ranked, scores)))
+            report(
+                "  ovsgt score",
+                python(Path(name), "ovsgt", "score", "--truth=t", "--predictions=p"),
+            )
+
+
+@app.command()
+def scale(share: float = 0.1, plain: bool = True) -> None:
+    """Every stage but `detect` on a share of a generated VG150. The whole needs 13 GB of disk."""
+    with temporary_project({"train.epochs": 1, "naming.context_epochs": 1}) as folder:
+        generate.vg150(folder / "root", round(share * generate.VG_IMAGES))
+        report("prepare", python(folder, "stages.prepare"))
+        _generated_detections(folder)
+        report("detections.h5", f"{(folder / 'data/detections.h5').stat().st_size / 1e9:.1f} GB")
+        report("graphs", ours := python(folder, "stages.graphs"))
+        if plain:
+            loop = python(folder, "benchmarks.plain_graphs")
+            report("graphs, as a NumPy loop", f"{loop}, {loop.seconds / ours.seconds:.1f}×")
+        for stage in "embed", "train", "evaluate":
+            report(stage, python(folder, f"stages.{stage}"))
+
+
+@app.command()
+def predict(photos: Path, count: int = 20) -> None:
+    """Prediction on real PHOTOS, beside transformers' DETR alone; and the command's start."""
+    import ovsgt
+    from benchmarks.plain_detect import PlainDetector
+    from ovsgt.photos import read_photo
+    from ovsgt.prediction.model import Request
+
+    paths, model = _some_photos(photos, count), ovsgt.load()
+
+    def each(job, items):
+        """Milliseconds an item, once warm."""
+        job(items[0])
+        return 1000 * timeit.timeit(lambda: list(map(job, items)), number=1) / len(items)
+
+    plain, ours = each(PlainDetector(), paths), each(model.predict, paths)
+    report("transformers' DETR alone", f"{plain:.0f} ms")
+    report("model.predict", f"{ours:.0f} ms, {plain / ours:.1f}×")
+    images = list(map(read_photo, paths))
+    report("our detector", f"{(detector := each(lambda i: model.look(i, None), images)):.0f} ms")
+    seen = [(image, model.look(image, None)) for image in images]
+    # The time does not depend on what the embeddings hold, so they are generated.
+    model._lexicon.embed = lambda words, _: list(
+        generate.directions(len(words), model.card.text_width)
+    )
+    many = (*model.predicates, *(f"phrase {n}" for n in range(5000 - len(model.predicates))))
+    for label, request in ("shipped words", Request()), ("5,000 words", Request(predicates=many)):
+        after = each(lambda pair, r=request: model.describe("", *pair, None, r), seen)
+        report(f"after the detector, {label}", f"{after:.0f} ms, {after / detector:.0%} of it")
+    with tempfile.TemporaryDirectory() as name:
+        folder, paths = Path(name), [path.resolve() for path in paths]
+        report("ovsgt --help", f"{python(folder, 'ovsgt', '--help').seconds:.2f} s")
+        report("ovsgt predict, one photo", python(folder, "ovsgt", "predict", paths[0]))
+        for label in f"{len(paths)} photos with --out", "the same again":
+            report(
+                f"ovsgt predict, {label}", python(folder, "ovsgt", "predict", *paths, "--out=out")
+            )
+
+
+app()

@@ -1,0 +1,135 @@
+"""Training images a second: our loop, and the same model written plainly on PyG.
+
+The plain model borrows our weights, losses and geometry. It concatenates where the paper does,
+calls `TransformerConv`'s own forward pass in fp32, and gets ready-made graphs from PyG's
+`DataLoader`. Like ours, it projects only labelled edges into the text space.
+"""
+
+import json
+import time
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ovsgt import files
+from ovsgt.corpus import Corpus
+from ovsgt.detection.features import unpack
+from ovsgt.model import geometry
+from ovsgt.model.layer import TransformerConv
+from ovsgt.model.network import Network
+from ovsgt.text import TextEmbeddings
+from ovsgt.training.examples import RelationExamples
+from ovsgt.training.loop import fit
+from ovsgt.training.losses import TERMS, LossParams, Outcome
+from ovsgt.training.objective import RelationObjective
+from ovsgt.training.run import Recipe, new_network
+from ovsgt.world import World, default_device
+
+from torch_geometric.data import Data  # isort: skip - after ours, which quiets PyG's import
+from torch_geometric.loader import DataLoader  # isort: skip
+
+
+class PlainGraphs(torch.utils.data.Dataset[Data]):
+    """Graphs are built once. Features stay on disk, and are hidden as often as ours are."""
+
+    def __init__(self, examples: RelationExamples) -> None:
+        self.examples, self.graphs = examples, []
+        rich, random = True, np.random.default_rng(0)
+        for image in examples.images:
+            batch, labels, chosen, targets = examples.example(np.array([image]), random)
+            y = torch.zeros(len(batch.subjects), targets.shape[1])
+            y[chosen[: len(targets)]] = targets
+            self.graphs.append(
+                Data(
+                    edge_index=torch.stack([batch.objects, batch.subjects]),
+                    edge_attr=geometry.layout(batch, rich),
+                    pos=geometry.position(batch, rich),
+                    labels=labels,
+                    y=y,
+                )
+            )
+
+    def __len__(self) -> int:
+        return len(self.graphs)
+
+    def __getitem__(self, n: int) -> Data:
+        features = torch.from_numpy(self.examples.corpus.features(self.examples.images[n : n + 1]))
+        return self.graphs[n].clone().update({"features": features})
+
+
+def plain_loss(network: Network, data: Data, params: LossParams, hide: float) -> Tensor:
+    t, (j, i) = network.transformer, data.edge_index
+    names = network.name_vectors(network.names)[data.labels] * network.names.shape[1] ** 0.5
+    shown = (torch.rand(data.num_graphs, device=names.device) >= hide)[data.batch, None]
+    x = t.dropout(
+        t.normalise(t.names(names) + t.visual(unpack(data.features) * shown) + t.position(data.pos))
+    )
+    h = t.dropout(t.nodes(x))
+    e = t.edges(t.pairs.linear(torch.cat([x[i], x[j], data.edge_attr], dim=1)))
+    for layer, norm in zip(t.layers, t.norms, strict=True):
+        h = h + t.dropout(norm(TransformerConv.forward(layer, h, data.edge_index, e)).relu())
+    fused = t.fuse.linear(torch.cat([h[i], h[j], e], dim=1)).relu()
+    labelled, related, predicates = (
+        data.y.any(dim=1),
+        t.related(fused)[:, 0],
+        network.seen_vectors(),
+    )
+    outcome = Outcome(
+        cosines=F.normalize(t.project(fused[labelled])) @ predicates.T + network.prior(),
+        targets=data.y[labelled],
+        relatedness=torch.cat([related[labelled], related[~labelled]]),
+        predicates=predicates,
+        frequencies=network.frequencies,
+    )
+    return sum(
+        getattr(params, name) * torch.div(*term(outcome, params)) for name, term in TERMS.items()
+    )
+
+
+def speeds(corpus: Corpus, text: TextEmbeddings, recipe: Recipe) -> dict[str, float]:
+    """The best of three epochs each, taken in turn."""
+    world = World(default_device())
+    network = new_network(corpus, text, recipe, world)
+    network.namer.requires_grad_(False)
+    objective = RelationObjective(network, recipe.loss, network.predicates[:0])
+    named, train = np.zeros(len(corpus.boxes), dtype=int), replace(recipe.train, epochs=1)
+    examples = RelationExamples(corpus, network.card, named, train, world)
+    loader = DataLoader(
+        PlainGraphs(examples), train.batch_size, shuffle=True, num_workers=world.workers
+    )
+
+    def ours(precision: str) -> None:
+        examples.loop = replace(train, precision=precision)
+        files.remove(checkpoint := Path("epoch.pt"))
+        fit(objective, examples, checkpoint, "")
+
+    def plain() -> None:
+        optimiser = torch.optim.AdamW(network.train().transformer.parameters())
+        for data in loader:
+            optimiser.zero_grad()
+            loss = plain_loss(network, data.to(world.device), recipe.loss, train.hide_features)
+            loss.backward()
+            torch.nn.utils.clip_grad_norm_(network.transformer.parameters(), 1)
+            optimiser.step()
+        loss.item()
+
+    jobs = {"plain": plain, "fp32": lambda: ours("fp32")}
+    if network.card.precision != "fp32":
+        jobs[network.card.precision] = lambda: ours("auto")
+    best = dict.fromkeys(jobs, 0.0)
+    for name in 3 * list(jobs):
+        start = time.perf_counter()
+        jobs[name]()
+        best[name] = max(best[name], len(examples.images) / (time.perf_counter() - start))
+    return best
+
+
+if __name__ == "__main__":
+    from stages import common, train
+
+    corpus = Corpus(common.ANNOTATIONS, common.DETECTIONS, common.GRAPHS)
+    print(json.dumps(speeds(corpus, files.load(common.TEXT, TextEmbeddings), train.read_recipe())))

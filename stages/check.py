@@ -1,0 +1,21 @@
+"""Runs just before `detect`, so that a mistake meant for a later stage costs seconds, not hours.
+
+It writes nothing, and so is no dependency of that stage.
+"""
+
+from ovsgt import files, hub
+from ovsgt.errors import exit_on_error
+from ovsgt.evaluation.run import EvaluateParams
+from ovsgt.graphs.structure import GraphParams
+from ovsgt.scenes import Annotations
+from ovsgt.text import TextParams
+from ovsgt.training.run import trained_predicates
+from stages.common import ANNOTATIONS, read_params
+from stages.train import read_recipe
+
+if __name__ == "__main__":
+    with exit_on_error():
+        read_params(GraphParams, "graph")
+        read_params(EvaluateParams, "evaluate")
+        trained_predicates(files.load(ANNOTATIONS, Annotations), read_recipe().train)
+        hub.revision(read_params(TextParams, "text").model)
