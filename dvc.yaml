@@ -92,6 +92,7 @@ stages:
       - data/detections.h5
       - data/graphs.h5
       - data/text.h5
+      - ${train.init}
       - stages/train.py
       - stages/common.py
       - ovsgt/boxes.py

@@ -80,6 +80,7 @@ train:
   holdout: 0                      # A share of the predicates, or a list, that training never sees.
   holdout_seed: 0
   tune_predicates: false          # Table 4's "fine-tuned CLIP".
+  init: presets/untrained         # Or a model folder to start from; the shipped one is ovsgt/pretrained.
 
 evaluate:
   balance: 0.8                    # Higher trades R for mR, with no retraining. Paper: 0.

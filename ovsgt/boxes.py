@@ -33,3 +33,12 @@ def clip(boxes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
     """Bring boxes [B, 4] inside their photos [B, 2]. An empty box stays, one pixel wide."""
     corners = np.sort(boxes.reshape(-1, 2, 2), axis=1)
     return corners.clip(0, sizes[..., None, :]).reshape(-1, 4).astype(np.float32)
+
+
+def survivors(clashes: np.ndarray) -> np.ndarray:
+    """Which of n boxes, the best first, clash [n, n] with no better box that itself survives."""
+    kept = np.ones(len(clashes), dtype=bool)
+    for better, worse in np.argwhere(np.triu(clashes, 1)).tolist():
+        if kept[better]:
+            kept[worse] = False
+    return kept

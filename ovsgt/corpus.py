@@ -20,7 +20,7 @@ class Corpus:
         self.annotations = truth = files.load(annotations, Annotations)
         self.graphs = files.load(graphs, Graphs)
         found = files.load(detections, Detections)
-        self.detector = found.provenance | {"classes": len(found.class_names)}
+        self.detector = found.provenance | {"classes": found.class_names}
         self.has_photo = truth.has_photo
         kept, given = self.graphs.kept, len(truth.boxes)
         self.offsets = np.concatenate(

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from ovsgt import ragged
-from ovsgt.boxes import iou
+from ovsgt.boxes import iou, survivors
 from ovsgt.model.batch import Batch, Nodes
 from ovsgt.model.network import Network
 from ovsgt.model.scoring import EdgeScores, PredicateScorer, ScoringParams
@@ -56,36 +56,17 @@ def detected_objects(network: Network, nodes: Nodes, params: InferenceParams) ->
     chosen = []
     for start, stop in zip(nodes.offsets[:-1] * each, nodes.offsets[1:] * each, strict=True):
         order = start + np.argsort(-scores[start:stop], kind="stable")[: 3 * params.max_objects]
-        chosen.append(
-            order[_suppress(nodes.boxes[order // each], labels[order])][: params.max_objects]
-        )
+        boxes, names = nodes.boxes[order // each], labels[order]
+        same = (names[:, None] == names) & (iou(boxes[:, None], boxes) > SAME_OBJECT_IOU)
+        chosen.append(order[survivors(same)][: params.max_objects])
     picked = np.concatenate(chosen)
     rows = picked // each
-    kept = Nodes.join(
-        network.card.graph,
-        offsets=ragged.to_offsets(list(map(len, chosen))),
-        sizes=nodes.sizes,
-        boxes=nodes.boxes[rows],
-        confidence=nodes.confidence[rows],
-        pictured=nodes.pictured,
-        features=nodes.features[rows],
-    )
+    kept = nodes.take(rows, ragged.to_offsets(list(map(len, chosen))), network.card.graph)
     batch = kept.batch()
     apart = torch.from_numpy(rows[batch.subjects.numpy()] != rows[batch.objects.numpy()])
     batch = batch._replace(subjects=batch.subjects[apart], objects=batch.objects[apart])
     tensors = (torch.from_numpy(array[picked]).to(network.device) for array in (labels, scores))
     return Objects(kept, batch.to(network.device), *tensors)
-
-
-def _suppress(boxes: np.ndarray, labels: np.ndarray) -> np.ndarray:
-    """Which boxes [n], the best first, no better surviving box of the same name covers."""
-    better, worse = np.nonzero(np.triu(labels[:, None] == labels, 1))
-    clash = iou(boxes[better], boxes[worse]) > SAME_OBJECT_IOU
-    kept = np.ones(len(boxes), dtype=bool)
-    for i, j in zip(better[clash].tolist(), worse[clash].tolist(), strict=True):
-        if kept[i]:
-            kept[j] = False
-    return kept
 
 
 def relate(

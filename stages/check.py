@@ -3,13 +3,19 @@
 It writes nothing, and so is no dependency of that stage.
 """
 
+from pathlib import Path
+
+import torch
+
 from ovsgt import files, hub
 from ovsgt.errors import exit_on_error
 from ovsgt.evaluation.run import EvaluateParams
 from ovsgt.graphs.structure import GraphParams
+from ovsgt.model.network import Network
 from ovsgt.scenes import Annotations
 from ovsgt.text import TextParams
 from ovsgt.training.run import trained_predicates
+from ovsgt.training.start import UNTRAINED
 from stages.common import ANNOTATIONS, read_params
 from stages.train import read_recipe
 
@@ -17,5 +23,8 @@ if __name__ == "__main__":
     with exit_on_error():
         read_params(GraphParams, "graph")
         read_params(EvaluateParams, "evaluate")
-        trained_predicates(files.load(ANNOTATIONS, Annotations), read_recipe().train)
+        train = read_recipe().train
+        trained_predicates(files.load(ANNOTATIONS, Annotations), train)
+        if train.init != UNTRAINED:
+            Network.load(Path(train.init), torch.device("cpu"))
         hub.revision(read_params(TextParams, "text").model)

@@ -1,5 +1,7 @@
 """Graphs and text embeddings → a model folder."""
 
+from pathlib import Path
+
 import pandas as pd
 
 from ovsgt import files
@@ -36,7 +38,8 @@ def read_recipe() -> Recipe:
 if __name__ == "__main__":
     with exit_on_error():
         recipe = read_recipe()
-        key = fingerprint(recipe, ANNOTATIONS, DETECTIONS, GRAPHS, TEXT)
+        start = sorted(Path(recipe.train.init).glob("model.*"))
+        key = fingerprint(recipe, ANNOTATIONS, DETECTIONS, GRAPHS, TEXT, *start)
         with launch("stages.train") as world, scratch("train", key, world.leads) as folder:
             corpus, text = Corpus(ANNOTATIONS, DETECTIONS, GRAPHS), files.load(TEXT, TextEmbeddings)
             network, history = train(corpus, text, recipe, world=world, scratch=folder)

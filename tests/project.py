@@ -46,7 +46,7 @@ def configure(folder, overrides):
 
 
 def create(folder, overrides):
-    for name in "ovsgt", "stages":
+    for name in "ovsgt", "stages", "presets":
         shutil.copytree(
             REPOSITORY / name, folder / name, ignore=shutil.ignore_patterns("__pycache__")
         )

@@ -6,12 +6,13 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 from PIL import Image
 
 import ovsgt
 from ovsgt.evaluation.run import EvaluateParams, Evaluator
 from ovsgt.formats.records import to_records
-from ovsgt.prediction.selection import doubles, select
+from ovsgt.prediction.selection import sure_objects, sure_relations
 from ovsgt.ranking import Ranking
 from ovsgt.scenes import TEST
 from tests import tiny
@@ -143,13 +144,27 @@ def test_mistakes_are_named(model, image, options, message):
         model.predict(image, **options)
 
 
-def test_the_default_shows_each_thing_and_each_pair_once():
-    # A man, the same box as a "person", his top half as a "man" again, a shirt, and a tree.
-    boxes = np.array(
-        [[0, 0, 50, 99], [0, 0, 50, 95], [0, 0, 50, 40], [5, 20, 45, 50], [60, 0, 99, 99]]
+def test_the_default_shows_each_thing_once_and_under_a_name_that_it_is_sure_of(model, monkeypatch):
+    # A sure person whom the namer doubts, the same box again, half of it, a sure tree, and a stray.
+    boxes = np.float32(
+        [[0, 0, 50, 99], [0, 0, 50, 95], [0, 0, 50, 40], [60, 0, 99, 99], [0, 0, 9, 9]]
     )
-    relations = np.array([[0, 0, 3], [3, 1, 0], [1, 0, 3], [2, 0, 3], [0, 2, 4], [3, 2, 4]])
+    named = [("cup", 0.4), ("kite", 0.7), ("person", 0.7), ("tree", 0.95), ("ball", 0.1)]
+    beliefs = torch.full((5, len(model.card.names)), 0.005)
+    for row, (name, belief) in enumerate(named):
+        beliefs[row, model.card.names.index(name)] = belief
+    beliefs[0, model.card.names.index("ball")] = 0.3
+    monkeypatch.setattr(model.network, "name", lambda *_, **__: beliefs)
+    nodes = model._nodes(
+        (100, 100), boxes, np.float32([0.99, 0.1, 0.1, 0.9, 0.1]), np.zeros((5, 1027), np.uint8)
+    )
+    objects = sure_objects(model.network, nodes, np.zeros(5, dtype=int))
+    assert [model.card.names[label] for label in objects.labels] == ["person", "tree"]
+    assert objects.nodes.boxes.tolist() == boxes[[0, 3]].tolist()
+
+
+def test_the_default_shows_confident_relations_that_add_something():
+    relations = np.array([[0, 0, 1], [1, 1, 0], [1, 0, 2], [0, 2, 2], [4, 0, 1], [3, 0, 2]])
     ranking = Ranking(np.array([0, 6]), relations, np.array([0.9, 0.8, 0.7, 0.6, 0.5, 0.001]))
-    doubled = doubles(boxes, np.array([0, 1, 0, 2, 3]))
-    assert select(ranking, np.ones(5), doubled, None) == [0, 4]
-    assert select(ranking, np.ones(5), doubled, 0) == [0, 4, 5]
+    assert sure_relations(ranking, [0, 1, 2, 3, 0], None) == [0, 2]
+    assert sure_relations(ranking, [0, 1, 2, 3, 0], 0) == [0, 2, 5]

@@ -30,15 +30,15 @@ def test_without_balance_a_pair_s_scores_sum_to_at_most_one(network):
 
 
 def test_a_new_word_lands_on_the_pairs_of_the_seen_word_that_it_resembles(workspace):
-    """Held out, "right of" is given the embedding of "left of", and then that of "flying"."""
-    network, _ = workspace.train({"train.holdout": ["right of"], "train.epochs": 20})
+    """Held out, "kicking" is given the embedding of "holding", and then that of "above"."""
+    network, _ = workspace.train({"train.holdout": ["kicking"], "train.epochs": 60})
     places, recall = workspace.corpus.annotations.predicates, {}
-    for twin in "left of", "flying":
+    for twin in "holding", "above":
         embeddings = workspace.text.predicates.copy()
-        embeddings[places.index("right of")] = embeddings[places.index(twin)]
+        embeddings[places.index("kicking")] = embeddings[places.index(twin)]
         changed = replace(workspace, text=replace(workspace.text, predicates=embeddings))
         recall[twin] = evaluate(changed, network, novelty=2)["predcls"].model["novel-R@20"]
-    assert recall["left of"] > recall["flying"] + 50
+    assert recall["holding"] > recall["above"] + 50
 
 
 def test_many_new_words_share_one_budget(network):

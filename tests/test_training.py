@@ -1,6 +1,9 @@
+import re
+
 import numpy as np
 import pytest
 import torch
+import yaml
 
 from ovsgt.errors import InputError
 from ovsgt.evaluation.run import EvaluateParams, Evaluator
@@ -9,7 +12,7 @@ from ovsgt.training import loop
 from ovsgt.training.examples import RelationExamples
 from ovsgt.training.objective import RelationObjective
 from ovsgt.training.run import hold_out, new_network
-from tests.helpers import CPU, Workspace, recipe, same_weights, section, small_demo
+from tests.helpers import CPU, REPOSITORY, Workspace, recipe, same_weights, section, small_demo
 
 PLAIN = {"train.flip": 0, "train.hide_features": 0}
 PLAIN |= {"train.predicted_names": 0, "train.flip_eigenvectors": 0, "model.dropout": 0}
@@ -221,3 +224,30 @@ def test_dropping_edges_out_of_reach_changes_no_loss(tmp_path, monkeypatch, laye
     _, whole = first_examples(workspace, {"model.layers": layers})
     assert len(pruned[0].subjects) < len(whole[0].subjects)
     torch.testing.assert_close(objective(*pruned), objective(*whole))
+
+
+def test_training_starts_from_a_model_that_knew_other_words(network, tmp_path):
+    def reword(split, record):
+        record["objects"][0]["label"] = "oak"
+        record["relations"][0]["predicate"] = "admiring"
+
+    network.save(tmp_path / "start")
+    workspace = Workspace.build(small_demo(tmp_path / "data", reword))
+    overrides = {"train.init": str(tmp_path / "start"), "train.epochs": 1}
+    tuned, history = workspace.train(overrides)
+    assert "oak" in tuned.card.names and "admiring" in tuned.card.predicates
+    assert history[0]["loss"] < workspace.train({"train.epochs": 1})[1][0]["loss"] - 1
+    with pytest.raises(InputError, match=r"needs model\.width to be 16"):
+        workspace.train(overrides | {"model.width": 32})
+
+
+def test_the_paper_preset_trains_and_is_what_the_comments_promise(workspace):
+    lines = (REPOSITORY / "presets" / "paper.txt").read_text().splitlines()
+    overrides = {name: yaml.safe_load(v) for name, v in (line[3:].split("=") for line in lines)}
+    marked = re.findall(r"^  (\w+):.*Paper:", (REPOSITORY / "params.yaml").read_text(), re.M)
+    kept = {"model", "precision", "epochs"}
+    assert {name.partition(".")[2] for name in overrides} == set(marked) - kept
+    scoring = {name[9:]: value for name, value in overrides.items() if name.startswith("evaluate.")}
+    network, history = workspace.train(overrides | {"train.holdout": ["under"], "train.epochs": 8})
+    assert history[-1]["loss"] < history[0]["loss"] / 2
+    assert evaluate(workspace, network, **scoring)["predcls"].model["seen-R@100"] > 10

@@ -5,23 +5,24 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
 from ovsgt.graphs.structure import edges
 from ovsgt.model.batch import Batch
 from ovsgt.model.counts import Counts
 from ovsgt.scenes import Scenes
 
+DOUBT = 5  # Added to each pair's count, so that a pair of names seen rarely ranks lower.
 APART = -30.0  # A log score low enough that overlapping pairs come first.
 
 
 class FrequencyBaseline:
-    """p(predicate | subject's name, object's name) in train, smoothed by one count in all."""
+    """p(predicate | subject's name, object's name) in train."""
 
     def __init__(self, train: Scenes) -> None:
         triples = torch.from_numpy(train.counted_triples())
         self.counts = Counts(triples, len(train.names), len(train.predicates))
-        self.table = F.normalize(self.counts.by_pair + self.counts.shares + 1e-9, p=1).log()
+        counts = self.counts.by_pair + 0.01 * self.counts.shares + 1e-9  # The shares break ties.
+        self.table = (counts / (counts.sum(dim=1, keepdim=True) + DOUBT)).log()
         self.highest = self.table.amax(dim=1)
 
     def __call__(self, batch: Batch, labels: np.ndarray) -> tuple[Batch, "BaselineScores"]:

@@ -85,18 +85,22 @@ def show(results: Results, card: Card) -> None:
             box=box.SIMPLE_HEAD,
             collapse_padding=True,
         )
-        for task, result in tasks.items():
-            table.add_column(f"{TASKS[task]}\n{len(result.truth):,} images", justify="right")
-            table.add_column("frequency\nbaseline", justify="right", style="dim")
+        for task in tasks:
+            table.add_column(TASKS[task], justify="right")
+            table.add_column("baseline", justify="right", style="dim")
         pairs = [figures for r in tasks.values() for figures in (r.model, r.baseline)]
         for name in HEADLINE:
             if name in pairs[0]:
                 table.add_row(name, *(f"{f[name]:.1f}" if name in f else "" for f in pairs))
-        for name in ("boxes", "pruning"):
-            cells = [cell for r in tasks.values() for cell in (f"{r.ceilings[name]:.1f}", "")]
-            table.add_row(f"max, {name}", *cells)
+        notes = {
+            f"ceiling: {name}": [f"{result.ceilings[name]:.1f}" for result in tasks.values()]
+            for name in ("boxes", "pruning")
+        } | {"images": [f"{len(result.truth):,}" for result in tasks.values()]}
+        for name, cells in notes.items():
+            table.add_row(name, *(part for cell in cells for part in (cell, "")))
         console.print(table)
     if len(results["test"]) < len(TASKS):
         console.print("SGCls and SGDet need training photos, and a photo for every test image.")
     models = f"Detector {card.detector['model']}, text encoder {card.text['model']}."
-    console.print(models, "top3 is the paper's protocol.", markup=False, highlight=False)
+    console.print("The baseline goes by frequency. top3 is the paper's protocol.")
+    console.print(models, markup=False, highlight=False)

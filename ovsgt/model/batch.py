@@ -43,6 +43,18 @@ class Nodes(Structure):
         structure = build_structure(fields["boxes"], fields["offsets"], fields["sizes"], params)
         return Nodes(**vars(structure), **fields)
 
+    def take(self, rows: np.ndarray, offsets: np.ndarray, params: GraphParams) -> "Nodes":
+        """New graphs of some nodes of the same photos. A row may be taken more than once."""
+        return Nodes.join(
+            params,
+            offsets=offsets,
+            sizes=self.sizes,
+            boxes=self.boxes[rows],
+            confidence=self.confidence[rows],
+            pictured=self.pictured,
+            features=self.features[rows],
+        )
+
     def batch(self) -> Batch:
         counts = np.diff(self.offsets)
         arrays = (

@@ -52,7 +52,7 @@ class Network(nn.Module):
         super().__init__()
         self.card = card
         text, width, seen = card.text_width, card.model.width, len(card.predicates)
-        visual, rich = unpacked_width(card.detector["classes"]), card.model.rich_geometry
+        visual, rich = unpacked_width(len(card.detector["classes"])), card.model.rich_geometry
         self.transformer = GraphTransformer(
             card.model, text_width=text, visual_width=visual, eigenvectors=card.graph.eigenvectors
         )

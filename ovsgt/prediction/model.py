@@ -27,7 +27,7 @@ from ovsgt.photos import as_photo
 from ovsgt.prediction.given import as_record, given_boxes
 from ovsgt.prediction.lexicon import Lexicon
 from ovsgt.prediction.scene_graph import SceneGraph
-from ovsgt.prediction.selection import CANDIDATES, doubles, select
+from ovsgt.prediction.selection import CANDIDATES, sure_objects, sure_relations
 from ovsgt.ranking import Ranking
 from ovsgt.scenes import Scenes
 from ovsgt.world import Precision, default_device
@@ -158,7 +158,10 @@ class Model:
             nodes = self._nodes(
                 size, sighting.boxes[kept], sighting.scores[kept], sighting.features[kept]
             )
-            objects = detected_objects(self.network, nodes, InferenceParams())
+            if request.top:
+                objects = detected_objects(self.network, nodes, InferenceParams())
+            else:
+                objects = sure_objects(self.network, nodes, sighting.classes[kept])
         else:
             size = given.sizes[0].tolist()
             names = list(dict.fromkeys(names + given.names))
@@ -202,7 +205,7 @@ class Model:
     def _nodes(
         self, size: Any, boxes: np.ndarray, confidence: np.ndarray, features: np.ndarray | None
     ) -> Nodes:
-        none = np.empty((0, CHANNELS + self.card.detector["classes"]), np.uint8)
+        none = np.empty((0, CHANNELS + len(self.card.detector["classes"])), np.uint8)
         return Nodes.join(
             self.card.graph,
             offsets=np.array([0, len(boxes)]),
@@ -223,15 +226,11 @@ def _content(
     detected: bool,
 ) -> tuple[list[Object], list[Relation]]:
     """The relations to show, with all given boxes or else the detections that take part."""
-    boxes, labels, scores = (
-        objects.nodes.boxes,
-        objects.labels.cpu().numpy(),
-        objects.scores.cpu().numpy(),
-    )
+    boxes, labels, scores = objects.nodes.boxes, objects.labels.tolist(), objects.scores.tolist()
     if request.top:
         rows = np.flatnonzero(ranking.scores >= (request.min_score or 0)).tolist()
     else:
-        rows = select(ranking, scores, doubles(boxes, labels) & detected, request.min_score)
+        rows = sure_relations(ranking, labels, request.min_score)
     triplets = ranking.relations[rows]
     shown = dict.fromkeys(triplets[:, ::2].ravel().tolist() if detected else range(len(boxes)))
     places = {node: place for place, node in enumerate(shown)}

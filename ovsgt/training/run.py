@@ -25,6 +25,7 @@ from ovsgt.training.loop import fit
 from ovsgt.training.losses import LossParams
 from ovsgt.training.naming import NamingParams, fit_namer, name_training_boxes
 from ovsgt.training.objective import RelationObjective
+from ovsgt.training.start import start_from
 from ovsgt.world import World, resolve
 
 SUMMARY_IMAGES = 1000
@@ -35,6 +36,7 @@ class TrainParams(ExampleParams):
     holdout: Share | list[str]
     holdout_seed: Natural
     tune_predicates: bool
+    init: str
 
 
 @params
@@ -100,6 +102,7 @@ def new_network(corpus: Corpus, text: TextEmbeddings, recipe: Recipe, world: Wor
     network.frequencies.copy_(torch.from_numpy(frequencies))
     network.triples.copy_(torch.from_numpy(triples))
     network.tuning.requires_grad_(recipe.train.tune_predicates)
+    start_from(network, recipe.train.init)
     return network.to(world.device)
 
 
