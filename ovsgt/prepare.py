@@ -1,6 +1,6 @@
 """From a data set's folder to checked annotations with three splits and one vocabulary."""
 
-from collections import Counter
+import filecmp
 from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Literal
@@ -40,7 +40,7 @@ def prepare(params: DataParams) -> tuple[Annotations, str]:
         splits=np.concatenate([np.full(len(part.scenes), part.split, np.int8) for part in parts]),
         photos=[photo for part in parts for photo in part.photos],
     )
-    _check_disjoint(read, params.root)
+    _check_disjoint(read, Path(params.root))
     for split in (TEST, VALIDATION):
         if split not in read.splits:
             read = _carve(read, split, params)
@@ -68,16 +68,15 @@ def _check_part(part: Part, params: DataParams) -> None:
         )
 
 
-def _check_disjoint(annotations: Annotations, root: str) -> None:
-    identities = [
-        photo or image for photo, image in zip(annotations.photos, annotations.images, strict=True)
-    ]
-    identity, count = Counter(identities).most_common(1)[0]
-    if count > 1:
-        where = [SPLITS[annotations.splits[i]] for i, x in enumerate(identities) if x == identity]
-        raise InputError(
-            f"{root}, image {identity}: it is in {' and '.join(where)}; keep it in one"
-        )
+def _check_disjoint(annotations: Annotations, root: Path) -> None:
+    """Refuse a name that two splits share, unless it stands for two different photos."""
+    first: dict[str, int] = {}
+    for i, image in enumerate(annotations.images):
+        if (j := first.setdefault(image, i)) != i:
+            photos = annotations.photos[i], annotations.photos[j]
+            if not all(photos) or filecmp.cmp(root / photos[0], root / photos[1], shallow=False):
+                splits = " and ".join(SPLITS[annotations.splits[k]] for k in (j, i))
+                raise InputError(f"{root}, image {image}: it is in {splits}; keep it in one")
 
 
 def _carve(annotations: Annotations, split: int, params: DataParams) -> Annotations:

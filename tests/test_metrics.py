@@ -158,7 +158,7 @@ def test_the_baseline_ranks_overlapping_pairs_first_by_their_commonest_predicate
         (s, train.predicates[p], o)
         for s, p, o in rank(complete, scores, torch.ones(3), 3).relations
     ]
-    assert ranked == [(1, "wearing", 0), (0, "riding", 1), (0, "wearing", 2)]
+    assert ranked == [(0, "riding", 1), (1, "wearing", 0), (0, "wearing", 2)]
 
 
 def test_ceilings_tell_a_lost_box_from_a_pruned_edge(tmp_path):

@@ -33,7 +33,7 @@ def model(trained):
 
 def triplets(graph):
     def end(place):
-        return graph.objects[place].label, *np.round(graph.objects[place].box, 1)
+        return graph.objects[place].label, *np.round(graph.objects[place].box, 2)
 
     return [(end(r.subject), r.predicate, end(r.object)) for r in graph.relations]
 

@@ -1,4 +1,5 @@
 import json
+import shutil
 import unicodedata
 
 import numpy as np
@@ -6,9 +7,10 @@ import pytest
 
 from ovsgt import files
 from ovsgt.errors import InputError
+from ovsgt.formats import coco, jsonl
 from ovsgt.prepare import DataParams, prepare
 from ovsgt.scenes import TEST, VALIDATION, Annotations
-from tests.helpers import read, read_lines, section, small_demo, write_lines
+from tests.helpers import DEMO, read, read_lines, section, small_demo, write_lines
 from tests.test_formats import content
 
 
@@ -159,3 +161,16 @@ def test_a_wrong_param_is_named(changes, message):
 
 def test_a_number_that_yaml_reads_as_text_is_accepted():
     assert section(DataParams, "data", carved_share="3e-3").carved_share == 0.003
+
+
+def test_coco_splits_may_share_a_name_but_not_a_photo(tmp_path):
+    for split, photo in ("train", 0), ("val", 1), ("test", 2):
+        (tmp_path / split).mkdir()
+        record = list(jsonl.read_records(DEMO / "train.jsonl"))[photo]
+        shutil.copy(DEMO / "images" / record.image, tmp_path / split / "1.png")
+        record.image = "1.png"
+        (tmp_path / split / coco.FILE).write_bytes(coco.encode([record]))
+    assert read(tmp_path).photos == ["train/1.png", "val/1.png", "test/1.png"]
+    shutil.copy(tmp_path / "train" / "1.png", tmp_path / "test")
+    with pytest.raises(InputError, match="it is in train and test"):
+        read(tmp_path)

@@ -60,14 +60,16 @@ def _tag(pen: ImageDraw.ImageDraw, box: Rectangle, text: str, fill: str, ink: st
 
 
 def _arrow(pen: ImageDraw.ImageDraw, points: Sequence[Point], colour: str, width: int) -> None:
+    """A white rim keeps it visible on any photo."""
     (x0, y0), (x, y) = points[-2:]
-    angle, length = math.atan2(y - y0, x - x0), HEAD + width
+    angle, length = math.atan2(y - y0, x - x0), HEAD + 2 * width
     barbs = [
         (x - length * math.cos(angle + a), y - length * math.sin(angle + a)) for a in (-0.45, 0.45)
     ]
     neck = (barbs[0][0] + barbs[1][0]) / 2, (barbs[0][1] + barbs[1][1]) / 2
-    pen.line([*points[:-1], neck], colour, width, joint="curve")
-    pen.polygon([(x, y), *barbs], colour)
+    for ink, thickness in (PAPER, width + 5), (colour, width):
+        pen.line([*points[:-1], neck], ink, thickness, joint="curve")
+    pen.polygon([(x, y), *barbs], colour, outline=PAPER, width=3)
 
 
 def _rim(box: Rectangle, towards: Point) -> Point:
@@ -133,10 +135,9 @@ def _overlay(
         if r.subject in homes and r.object in homes:
             a, b = homes[r.subject], homes[r.object]
             middle = (a[0] + a[2] + b[0] + b[2]) / 4, (a[1] + a[3] + b[1] + b[3]) / 4
-            if spot := tags.place(r.predicate, _spiral(*middle), 1.4 * HEAD):
+            if spot := tags.place(r.predicate, _spiral(*middle), 2 * HEAD):
                 via = (spot[0] + spot[2]) / 2, (spot[1] + spot[3]) / 2
-                for ink, width in (PAPER, LINE + 5), (INK, LINE - 1):
-                    _arrow(pen, [_rim(a, via), via, _rim(b, via)], ink, width)
+                _arrow(pen, [_rim(a, via), via, _rim(b, via)], INK, LINE)
                 captions.append((spot, r.predicate))
     for box, text in captions:
         _tag(pen, box, text, PAPER, INK)
@@ -207,7 +208,7 @@ def _diagram(relations: list[Relation], names: list[str], note: str) -> Image.Im
             (_, top, start, _), (end, y, _, _) = home(b.parent), home(b)
             fork, y, top = rights[b.depth] + 0.4 * ROW, y + TAG / 2, top + TAG / 2
             pen.line([(start, top), (fork, top), (fork, y)], FAINT, 3)
-            span = [(fork + 2, y), (end - 4, y)]
+            span = [(fork, y), (end, y)]
             _arrow(pen, span if b.relation.object == b.node else span[::-1], FAINT, 3)
             middle = (fork + end) / 2, y
             pen.rectangle(_around(middle, caption(b.relation)), PAPER)
