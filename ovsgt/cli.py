@@ -22,6 +22,7 @@ WORDS = "A comma list, or a file with a phrase a line."
 @app.callback()
 def main() -> None:
     """Scene graphs from photos, over any predicates that you name."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
 
 
 @app.command()

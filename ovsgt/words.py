@@ -16,7 +16,7 @@ MAX_WORD_LENGTH = 200
 
 def normalise(word: str) -> str:
     """Lower case, with accents composed and single spaces for underscores and hyphens."""
-    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFC", word).lower()).strip()
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", word).lower()).strip()
 
 
 def vocabulary(words: Iterable[str], where: object) -> list[str]:

@@ -99,6 +99,14 @@ def test_own_boxes_keep_their_order_and_names_stay_text(predict, tmp_path):
     assert [o["box"] for o in record["objects"]] == [o["box"] for o in objects]
 
 
+def test_a_terminal_that_lacks_a_letter_loses_no_result(trained, tmp_path):
+    arguments = "predict", DEMO / "images" / "test-000.png", "--model", trained.folder / "model"
+    done = run(
+        tmp_path, sys.executable, "-m", "ovsgt", *arguments, "--top=1", PYTHONIOENCODING="ascii"
+    )
+    assert r"\u2192" in done.stdout
+
+
 def test_help_imports_nothing_heavy():
     modules = run(
         REPOSITORY, sys.executable, "-c", "import sys, ovsgt.cli; print(*sys.modules)"

@@ -34,7 +34,8 @@ def write(folder: Path, results: Results, evaluator: Evaluator) -> None:
         files.write_json(folder / name, headline)
 
     card = evaluator.network.card
-    provenance = {"detector": card.detector, "text": card.text, "precision": card.precision}
+    detector = {name: value for name, value in card.detector.items() if name != "classes"}
+    provenance = {"detector": detector, "text": card.text, "precision": card.precision}
     full = {
         split: {
             task: {
