@@ -250,4 +250,14 @@ def test_the_paper_preset_trains_and_is_what_the_comments_promise(workspace):
     scoring = {name[9:]: value for name, value in overrides.items() if name.startswith("evaluate.")}
     network, history = workspace.train(overrides | {"train.holdout": ["under"], "train.epochs": 8})
     assert history[-1]["loss"] < history[0]["loss"] / 2
+    scoring["tde"] = False  # It hides what was learnt: see docs/results.md.
     assert evaluate(workspace, network, **scoring)["predcls"].model["seen-R@100"] > 10
+
+
+def test_a_handful_of_photos_is_enough_to_name_distinct_things(tmp_path):
+    workspace = Workspace.build(small_demo(tmp_path, sizes=(4, 3, 7)))
+    network, _ = workspace.train()
+    images = workspace.corpus.annotations.split(TEST)
+    beliefs = network.name(workspace.corpus.nodes(images).batch(), detected=False)
+    assert beliefs.argmax(dim=1).tolist() == workspace.corpus.true_labels(images).tolist()
+    assert beliefs.amax(dim=1).mean() > 0.9

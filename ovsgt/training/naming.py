@@ -84,7 +84,7 @@ def fit_appearance(network: Network, corpus: Corpus, params: NamingParams, world
     head.bias.copy_(-(weight * (means / 2 + centre)).sum(dim=1))
     network.namer.prior.copy_((counts[:, 0] + 0.1).log())
 
-    scales = torch.logspace(-2, 0, 21)
+    scales = torch.logspace(-2, 1.5, 36)  # Few boxes mean much shrinkage, and so a large scale.
     losses = 1e-6 * (scales - 0.2).abs()  # What holds if there are no validation photos.
     for x, labels in _labelled_features(
         corpus, network, _photos(corpus, VALIDATION, MAX_VALIDATION_PHOTOS)
