@@ -1,5 +1,6 @@
 """The count prior, new words, and the choice of objects among detections."""
 
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -10,7 +11,9 @@ from ovsgt.boxes import iou
 from ovsgt.graphs.structure import distinct
 from ovsgt.inference import SAME_OBJECT_IOU, InferenceParams, detected_objects
 from ovsgt.model.counts import Counts
-from tests.helpers import settings
+from ovsgt.model.new_words import BUDGET, NAMES_AT_MOST, NewWords
+from ovsgt.model.scoring import EdgeScores, PredicateScorer
+from tests.helpers import batch_of, random_embeddings, settings
 from tests.test_model import scene, scores
 from tests.test_training import evaluate
 
@@ -41,14 +44,39 @@ def test_a_new_word_lands_on_the_pairs_of_the_seen_word_that_it_resembles(worksp
     assert recall["holding"] > recall["above"] + 50
 
 
-def test_many_new_words_share_one_budget(network):
-    parts, words = scene(network, 0, 4), [f"word {n:03}" for n in range(800)]
-    few, many = (
-        torch.stack(list(scores(network, [parts], words[:n])[0].values())) for n in (80, 800)
-    )
-    assert (
-        many.logsumexp(1) - few.logsumexp(1)
-    ).abs().mean() < 0.5  # Unshared, it would be log 10.
+def test_a_new_word_prefers_the_object_that_it_resembles_but_only_so_far(network):
+    names = network.name_vectors(network.names)
+    counts = Counts(network.triples, len(names), len(network.predicates))
+    rule = NewWords(network, counts, ["eating"], names[2:3])
+    _, as_object = rule.by_name(names)
+    log_p = counts.shares.log().expand(len(names), -1)
+    odds = rule(log_p, as_object.clone()).exp().logit()[:, 0]
+    assert odds.argmax() == 2 and 1 < odds[2] - odds.median() < 2 * NAMES_AT_MOST
+
+
+def test_a_long_list_weighs_little_and_keeps_its_likeliest_words(network):
+    counts = Counts(network.triples, len(network.names), len(network.predicates))
+    embeddings = torch.tensor(random_embeddings([f"word {n:03}" for n in range(800)]))
+    embeddings[0] = network.predicates[0]
+    vectors = network.predicate_vectors(embeddings)
+    together = NewWords(network, counts, ["word"] * 800, vectors).prior
+    alone = torch.cat([NewWords(network, counts, ["word"], v).prior for v in vectors[:, None]])
+    weights = (together - alone).exp()
+    assert weights[0] == pytest.approx((BUDGET / 800) ** 0.5, rel=1e-3)
+    assert weights.sum() < BUDGET / 2
+
+
+def test_a_new_twin_of_a_seen_word_scores_nearly_as_well_as_that_word(network):
+    boxes, features, labels = scene(network, 0, 6)
+    batch, common = batch_of([boxes], features, k=3), int(network.frequencies.argmax())
+    network = deepcopy(network)
+    network.frequencies *= 100  # A blend leans only lightly on a word seen a few times.
+    words, embeddings = [network.card.predicates[common], "twin"], network.predicates[[common] * 2]
+    scorer = PredicateScorer(network, words, embeddings, InferenceParams())
+    edges = EdgeScores(scorer, batch, network.name_vectors(network.names), torch.tensor(labels))
+    table = edges.of(torch.arange(len(batch.subjects))).detach()
+    word, twin = table[table[:, 0].argmax()].exp()
+    assert word / 2 < twin < word
 
 
 def test_a_detection_that_repeats_a_better_one_is_no_node():

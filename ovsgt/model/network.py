@@ -22,7 +22,7 @@ from ovsgt.model.naming import Namer
 from ovsgt.model.transformer import GraphTransformer, Inputs, ModelParams
 from ovsgt.params import Count, Natural, Positive, params, parse
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 CARD, WEIGHTS, DETECTOR = "model.json", "model.safetensors", "detector"
 
 
@@ -67,9 +67,6 @@ class Network(nn.Module):
         position = geometry.position_width(card.graph.eigenvectors, rich)
         self._input_widths = [width, width, position, geometry.layout_width(rich)]
         self.input_means = nn.Buffer(torch.zeros(sum(self._input_widths)))
-        # How the seen words' scores vary over train's related pairs: the yardstick for new words.
-        self.profile_mean = nn.Buffer(torch.zeros(seen))
-        self.profile_covariance = nn.Buffer(torch.eye(seen))
 
     @property
     def device(self) -> torch.device:
@@ -128,7 +125,10 @@ class Network(nn.Module):
                     f"({FORMAT_VERSION}); upgrade ovsgt"
                 )
             network = Network(parse(Card, card, str(folder / CARD)))
-            network.load_state_dict(load_file(folder / WEIGHTS))
+            weights = load_file(folder / WEIGHTS)
+            if version == 1:  # It also held two statistics that nothing reads any more.
+                del weights["profile_mean"], weights["profile_covariance"]
+            network.load_state_dict(weights)
         except InputError:
             raise
         except (

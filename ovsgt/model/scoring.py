@@ -76,15 +76,13 @@ class PredicateScorer:
         if params.new_words == "cosine":
             self.vectors = torch.cat([self.vectors, vectors])
         elif len(new):
-            phrases, objects = (
-                [predicates[p] for p in new.tolist()],
-                self.counts.by_object[:-1].sum(dim=1),
-            )
-            self.new_words = NewWords(network, phrases, vectors, objects)
+            phrases = [predicates[p] for p in new.tolist()]
+            self.new_words = NewWords(network, self.counts, phrases, vectors)
 
         weights = 1 + params.balance * (self.seen * self.counts.shares) ** -RARITY
-        bonus = (weights / (weights @ self.counts.shares)).log()
-        self.bonus = F.pad(bonus, (0, len(new)), value=params.novelty)
+        self.bonus = (weights / (weights @ self.counts.shares)).log()
+        self.ceiling = self.bonus.median()  # A sure new word scores as a sure ordinary one does.
+        self.scored = self.seen + len(new)
 
 
 class EdgeScores:
@@ -104,21 +102,28 @@ class EdgeScores:
         self.fused = [network.transformer(x, batch.subjects, batch.objects) for x in worlds]
         known = torch.where(labels < len(network.names), labels, -1)
         self.names = known[batch.subjects], known[batch.objects]
-        self.scorer, self.objects = scorer, labels_in_used[batch.objects]
+        self.scorer = scorer
+        self.subjects, self.objects = labels_in_used[batch.subjects], labels_in_used[batch.objects]
         if scorer.new_words:
-            self.by_name = scorer.new_words.by_name(names[used])
+            self.as_subject, self.as_object = scorer.new_words.by_name(names[used])
 
     def _all(self, edges: Tensor) -> tuple[Tensor, Tensor]:
         """log p(predicate | related) with its bonus, seen words first; and log p(related)."""
         scorer, share = self.scorer, self.scorer.params.frequency_share
         log_p, related = factorise(scorer.network, [z[edges] for z in self.fused], scorer.vectors)
-        seen, new = log_p[:, : scorer.seen], log_p[:, scorer.seen :]
-        if scorer.new_words:
-            new = scorer.new_words(seen, self.by_name[self.objects[edges]])
+        own, new = log_p[:, : scorer.seen], log_p[:, scorer.seen :]
+        seen = own
         if share:
             counted = scorer.counts.probabilities(*(names[edges] for names in self.names))
-            seen = torch.lerp(seen.exp(), counted, share).log()
-        return torch.cat([seen, new], dim=1).add_(scorer.bonus), related
+            seen = torch.lerp(own.exp(), counted, share).log()
+        seen = seen + scorer.bonus
+        if scorer.new_words:
+            by_name = self.as_subject[self.subjects[edges]].add_(
+                self.as_object[self.objects[edges]]
+            )
+            new = scorer.new_words(own, by_name, scorer.ceiling)
+            new = torch.maximum(new, scorer.new_words.as_paraphrase(seen))
+        return torch.cat([seen, new.add_(scorer.params.novelty)], dim=1), related
 
     def of(self, edges: Tensor) -> Tensor:
         log_p, related = self._all(edges)
@@ -126,7 +131,9 @@ class EdgeScores:
 
     def best(self) -> Tensor:
         scorer = self.scorer
-        unoffered = torch.full_like(scorer.bonus, -torch.inf).index_fill(0, scorer.places, 0)
+        unoffered = scorer.bonus.new_full([scorer.scored], -torch.inf).index_fill(
+            0, scorer.places, 0
+        )
         edges = torch.arange(len(self.objects), device=self.objects.device)
-        chunks = map(self._all, edges.split(max(CHUNK_SCORES // len(scorer.bonus), 32)))
+        chunks = map(self._all, edges.split(max(CHUNK_SCORES // scorer.scored, 32)))
         return torch.cat([p.add_(unoffered).amax(dim=1) + related[:, 0] for p, related in chunks])

@@ -14,8 +14,7 @@ from ovsgt.evaluation.tasks import Predictor
 from ovsgt.graphs.structure import GraphParams
 from ovsgt.inference import InferenceParams
 from ovsgt.model.network import Card, Network
-from ovsgt.model.new_words import profile
-from ovsgt.model.scoring import PredicateScorer, factorise
+from ovsgt.model.scoring import PredicateScorer
 from ovsgt.model.transformer import ModelParams
 from ovsgt.params import Natural, Share, params
 from ovsgt.scenes import TRAIN, VALIDATION, Annotations
@@ -134,24 +133,16 @@ def validation_recall(
 
 @torch.no_grad()
 def summarise(network: Network, examples: RelationExamples) -> None:
-    """Record what scoring needs of the training data: the mean inputs, and the words' profile."""
+    """Record the mean inputs, which TDE needs."""
     random, device = np.random.default_rng(0), network.device
     names = network.name_vectors(network.names)
-    means, fused = [], []
+    means = []
     images = random.permutation(examples.images)[:SUMMARY_IMAGES]
     for start in range(0, len(images), 32):
-        batch, labels, chosen, targets = examples.example(images[start : start + 32], random)
-        batch, labels = batch.to(device), labels.to(device)
-        inputs = network.inputs(batch, names, labels)
+        batch, labels, *_ = examples.example(images[start : start + 32], random)
+        inputs = network.inputs(batch.to(device), names, labels.to(device))
         means.append(torch.cat([part.mean(dim=0) for part in inputs]))
-        fused.append(
-            network.transformer(inputs, batch.subjects, batch.objects)[chosen[: len(targets)]]
-        )
     network.input_means.copy_(torch.stack(means).nanmean(dim=0).nan_to_num())
-    profiles = profile(factorise(network, [torch.cat(fused)], network.seen_vectors())[0])
-    if len(profiles) > 1:
-        network.profile_mean.copy_(profiles.mean(dim=0))
-        network.profile_covariance.copy_(profiles.T.cov())
 
 
 def train(
