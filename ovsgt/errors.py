@@ -1,5 +1,6 @@
 """The one error that users are meant to see."""
 
+import traceback
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
@@ -29,4 +30,5 @@ def exit_on_error() -> Iterator[None]:
     try:
         yield
     except (InputError, OSError) as error:
+        traceback.clear_frames(error.__traceback__)  # Lets go of progress bars, which then clear.
         raise SystemExit(f"error: {printable(str(error))}") from None

@@ -1,6 +1,7 @@
 """Reading text, and writing files that are either whole or absent."""
 
 import dataclasses
+import errno
 import hashlib
 import json
 import shutil
@@ -74,6 +75,16 @@ def write_json(path: Path, value: Any) -> None:
     write_text(path, json.dumps(value, indent=2, ensure_ascii=False) + "\n")
 
 
+@contextmanager
+def new_hdf5(path: Path, size: int) -> Iterator[h5py.File]:
+    """A file for about `size` bytes. The HDF5 library crashes if the disk fills under it."""
+    with atomic(path) as partial:
+        if shutil.disk_usage(path.parent).free < (needed := 1.02 * size + 2**20):
+            raise OSError(errno.ENOSPC, f"{path} needs {needed / 1e6:,.0f} MB; free some space")
+        with h5py.File(partial, "w") as file:
+            yield file
+
+
 def put(file: h5py.File, **values: Any) -> None:
     """Store arrays as they are, and anything else as JSON text."""
     for name, value in values.items():
@@ -88,7 +99,7 @@ def get(file: h5py.File, name: str) -> Any:
 
 def save(path: Path, table: Any) -> None:
     """Write a dataclass to HDF5. Equal values give equal bytes."""
-    with atomic(path) as partial, h5py.File(partial, "w") as file:
+    with new_hdf5(path, sum(getattr(value, "nbytes", 0) for value in vars(table).values())) as file:
         put(file, **vars(table))
 
 

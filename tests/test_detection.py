@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pytest
 import torch
@@ -145,3 +147,14 @@ def test_a_model_that_cannot_be_had_gets_one_line(tmp_path):
     with pytest.raises(InputError, match="could not be loaded") as error:
         Detector(params(tmp_path), CPU.device)
     assert "\n" not in str(error.value)
+
+
+def test_a_disk_too_full_for_the_output_is_named_and_the_shards_stay(
+    tmp_path, tiny_detr, monkeypatch
+):
+    root = small_demo(tmp_path)
+    settings, out = params(tiny_detr), root / "found.h5"
+    monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=2**20))
+    with pytest.raises(OSError, match=r"found\.h5 needs 2 MB"):
+        run.detect(read(root), root, settings, out, world=CPU, scratch=root / "shards")
+    assert any((root / "shards").iterdir()) and not any(root.glob("found.h5*"))

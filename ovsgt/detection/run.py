@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 from itertools import groupby
 from pathlib import Path
 
-import h5py
 import numpy as np
 import torch
 from safetensors.numpy import load_file, save
@@ -98,7 +97,7 @@ def _assemble(
         provenance=vars(params) | {"revision": detector.revision, "precision": detector.precision},
     )
     offsets = detections.feature_offsets
-    with files.atomic(out) as partial, h5py.File(partial, "w") as file:
+    with files.new_hdf5(out, sum(path.stat().st_size for path in shards)) as file:
         shape = (offsets[-1], CHANNELS + len(detector.classes))
         features = file.create_dataset("features", shape, np.uint8)
         for path, images in shards.items():

@@ -1,5 +1,6 @@
 """The optimisation loop of §4.1: the same for one process and for many, and resumable."""
 
+import io
 import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable
@@ -20,6 +21,7 @@ from ovsgt.world import Precision, World, autocast, resolve
 
 CHECKPOINT_STEPS = 200
 WARM_UP = 0.05
+RECENCY = 4  # In the average of the weights, step t counts about as t ** RECENCY.
 
 
 @params
@@ -33,6 +35,7 @@ class LoopParams:
     schedule: Literal["constant", "cosine"]
     clip_norm: Positive
     precision: Precision
+    average: bool = False
 
 
 class Examples(Dataset[Any], ABC):
@@ -65,6 +68,10 @@ class Objective(nn.Module):
     """Its `forward` gives a sum [T] and a count [T] for each term in `weights`."""
 
     weights: dict[str, float]
+
+    def rate(self, name: str) -> float:
+        """A weight's share of the learning rate."""
+        return 1
 
 
 def backward(
@@ -99,13 +106,19 @@ def fit(
 ) -> list[dict[str, float]]:
     """Train `objective`, going on from `checkpoint` if it exists, and return each epoch's figures.
 
-    The weights left in place are those that `validate` rated highest, or else the last.
+    The weights left in place are those that `validate` rated highest, or else the last. With
+    `params.average`, an epoch's weights are their running mean.
     """
     params, world, device = examples.loop, examples.world, examples.world.device
     precision = resolve(params.precision, device)
     trained = [weight for weight in objective.parameters() if weight.requires_grad]
+    shares = {w: objective.rate(name) for name, w in objective.named_parameters()}
+    groups = [
+        {"params": [weight for weight in trained if shares[weight] == share], "share": share}
+        for share in sorted({shares[weight] for weight in trained})
+    ]
     kind = torch.optim.AdamW if params.optimiser == "adamw" else torch.optim.Adam
-    optimiser = kind(trained, params.learning_rate, weight_decay=params.weight_decay, fused=True)
+    optimiser = kind(groups, params.learning_rate, weight_decay=params.weight_decay, fused=True)
     scaler = torch.GradScaler(device.type, enabled=precision == "fp16")
     weights = torch.tensor(list(objective.weights.values()), device=device)
     stateful: dict[str, Any] = {"model": objective, "optimiser": optimiser, "scaler": scaler}
@@ -115,6 +128,7 @@ def fit(
         "terms": torch.zeros_like(weights),
         "history": [],
         "best": None,
+        "means": [weight.detach().clone() for weight in trained if params.average],
     }
     if checkpoint.exists():
         state = torch.load(checkpoint, map_location=device, weights_only=True)
@@ -144,13 +158,17 @@ def fit(
                 np.random.default_rng([params.seed, step, world.rank]).integers(2**63)
             )
             objective.train()
-        optimiser.param_groups[0]["lr"] = _rate(step, steps, params)
+        for group in optimiser.param_groups:
+            group["lr"] = group["share"] * _rate(step, steps, params)
         optimiser.zero_grad()
         terms += backward(module, example, weights, scaler, precision, world)
         scaler.unscale_(optimiser)
         nn.utils.clip_grad_norm_(trained, params.clip_norm, foreach=True)
         scaler.step(optimiser)
         scaler.update()
+        if params.average:
+            with torch.no_grad():
+                torch._foreach_lerp_(state["means"], trained, (RECENCY + 1) / (step + RECENCY + 1))
 
         # Only here does the host wait for the device.
         epoch, place = divmod(step + 1, examples.steps)
@@ -160,19 +178,30 @@ def fit(
             if not all(tensor.isfinite().all() for tensor in (state["terms"], *trained)):
                 raise InputError(
                     f"{label}: the loss is not finite by step {step + 1}, and no model is saved; "
-                    "lower train.learning_rate or set train.precision=fp32"
+                    "lower learning_rate or set precision=fp32"
                 )
             if place == 0:
+                _swap(trained, state["means"])
                 bar.set_postfix(
                     _end_epoch(objective.eval(), state, epoch, examples.steps, validate)
                 )
+                _swap(trained, state["means"])
             if world.leads:
-                with files.atomic(checkpoint) as partial, partial.open("wb") as file:
-                    torch.save(state | {name: x.state_dict() for name, x in stateful.items()}, file)
-    if state["best"]:
-        objective.load_state_dict(state["best"])
+                parts = {name: part.state_dict() for name, part in stateful.items()}
+                torch.save(state | parts, buffer := io.BytesIO())  # torch garbles a disk's errors.
+                files.write_bytes(checkpoint, buffer.getvalue())
+    objective.load_state_dict(state["best"])
     objective.eval()
     return state["history"]
+
+
+@torch.no_grad()
+def _swap(weights: list[nn.Parameter], means: list[Tensor]) -> None:
+    """Exchange the weights with their means, if there are any."""
+    for weight, mean in zip(weights, means, strict=False):
+        own = weight.clone()
+        weight.copy_(mean)
+        mean.copy_(own)
 
 
 def _end_epoch(
@@ -186,8 +215,8 @@ def _end_epoch(
     figures = {"loss": sum(objective.weights[name] * term for name, term in terms.items())}
     if validate:
         figures["validation"] = validate()
-        if all(figures["validation"] >= row["validation"] for row in state["history"]):
-            state["best"] = deepcopy(objective.state_dict())
+    if not validate or all(figures["validation"] >= row["validation"] for row in state["history"]):
+        state["best"] = deepcopy(objective.state_dict())
     state["history"].append({"epoch": epoch} | figures | terms)
     state["terms"] = torch.zeros_like(state["terms"])
     return figures
