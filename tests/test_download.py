@@ -1,0 +1,131 @@
+import hashlib
+import io
+import json
+import tarfile
+import threading
+import zipfile
+from dataclasses import replace
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from benchmarks import generate
+from ovsgt import download
+from ovsgt.cli import app
+from tests.helpers import SHARED, needs_shared, read
+
+
+@pytest.fixture
+def site(tmp_path, monkeypatch):
+    """Every address points at a local server, which serves the folder returned."""
+    folder = tmp_path / "site"
+    folder.mkdir()
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.chdir(tmp_path)
+    handler = partial(SimpleHTTPRequestHandler, directory=folder)
+    with ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        for name, sources in download.DATA_SETS.items():
+            local = [
+                replace(
+                    source,
+                    url=f"http://127.0.0.1:{server.server_port}/{source.name}",
+                    sha256=source.sha256 if name == "vrd" else None,
+                )
+                for source in sources
+            ]
+            monkeypatch.setitem(download.DATA_SETS, name, local)
+        yield folder
+        server.shutdown()
+
+
+def fetch(*arguments):
+    return CliRunner().invoke(app, ["download", *arguments])
+
+
+def zipped(path, members):
+    with zipfile.ZipFile(path, "w") as archive:
+        for name, content in members.items():
+            archive.writestr(name, content)
+
+
+def serve_gqa(site, extra=()):
+    cup = {"name": "cup", "x": 1, "y": 1, "w": 5, "h": 5}
+    objects = {"a": cup | {"relations": [{"name": "near", "object": "b"}]}, "b": cup}
+    image = {"width": 20, "height": 10, "objects": objects}
+    graphs = {"train": {"1": image, "2": image}, "val": {"3": image}}
+    zipped(
+        site / "sceneGraphs.zip",
+        {f"{split}_sceneGraphs.json": json.dumps(graphs[split]) for split in graphs},
+    )
+    Image.new("RGB", (20, 10)).save(photo := io.BytesIO(), "JPEG")
+    names = ["images/1.jpg", "images/2.jpg", "images/3.jpg", *extra]
+    zipped(site / "images.zip", dict.fromkeys(names, photo.getvalue()))
+
+
+@needs_shared
+def test_vrd_passes_its_real_checksums_and_is_read(site, tmp_path):
+    for path in (SHARED / "data" / "vrd").iterdir():
+        (site / path.name).symlink_to(path)
+    output = fetch("vrd").output
+    assert output.startswith("vrd is 6 MB") and "data.missing_photos=allow" in output
+    assert len(read(tmp_path / "vrd", missing_photos="allow")) == 5000
+
+
+def test_photos_can_be_added_later_and_nothing_is_fetched_twice(site, tmp_path):
+    serve_gqa(site)
+    assert fetch("gqa", "--no-photos").output.startswith("gqa is 45 MB")
+    assert not (tmp_path / "gqa" / "images").exists()
+    (site / "sceneGraphs.zip").unlink()
+    (edited := tmp_path / "gqa" / "val_sceneGraphs.json").write_text(
+        text := edited.read_text().replace("cup", "mug")
+    )
+    assert fetch("gqa").output.startswith("gqa is 20.0 GB")
+    assert read(tmp_path / "gqa").has_photo.all() and edited.read_text() == text
+
+
+def test_vg150_is_found_at_any_depth_of_its_archive_and_links_are_left_out(site, tmp_path):
+    generate.vg150(source := tmp_path / "source", 30)
+    (source / "VG-SGG-link.h5").symlink_to(tmp_path / "outside")
+    with tarfile.open(site / "vg_data.tar.gz", "w:gz") as archive:
+        archive.add(source, "vg_data/stanford_filtered")
+    assert "whose size is not known" in fetch("vg150", "--no-photos", "--to", "a b").output
+    assert len(read(tmp_path / "a b", missing_photos="allow")) == 24  # The others have no relation.
+    assert len(list((tmp_path / "a b").iterdir())) == 3
+
+
+def test_no_member_is_unpacked_outside_the_folder(site, tmp_path):
+    serve_gqa(site, ["../../up.jpg", f"{tmp_path}/absolute.jpg", "__MACOSX/images/._1.jpg"])
+    assert fetch("gqa").exit_code == 0
+    photos = list(tmp_path.rglob("*.jpg"))
+    assert {photo.parent for photo in photos} == {tmp_path / "gqa" / "images"} and len(photos) == 5
+
+
+def test_a_dead_link_says_which_file_to_put_where(site, tmp_path):
+    result, store = fetch("gqa"), tmp_path / "gqa-downloads"
+    assert result.exit_code == 1
+    assert f"get sceneGraphs.zip elsewhere, put it in {store}," in result.output
+    serve_gqa(store)
+    assert fetch("gqa").exit_code == 0
+
+
+def test_only_a_file_with_the_right_checksum_is_kept(site, tmp_path):
+    serve_gqa(site)
+    sources = download.DATA_SETS["gqa"]
+    sources[0] = replace(sources[0], sha256="0" * 64)
+    assert "SHA-256" in fetch("gqa").output and not list((tmp_path / "gqa-downloads").iterdir())
+    digest = hashlib.sha256((site / "sceneGraphs.zip").read_bytes()).hexdigest()
+    sources[0] = replace(sources[0], sha256=digest)
+    assert fetch("gqa").exit_code == 0
+
+
+@pytest.mark.parametrize("fault", ["not a whole archive", "holds no val_sceneGraphs.json"])
+def test_a_wrong_archive_is_named(site, fault):
+    zipped(path := site / "sceneGraphs.zip", {"train_sceneGraphs.json": "{}"})
+    if "whole" in fault:
+        path.write_text("<html>Moved</html>")
+    result = fetch("gqa")
+    assert result.exit_code == 1 and fault in result.output
