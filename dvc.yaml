@@ -1,6 +1,13 @@
 # Each stage depends on the modules that it imports and no others, so that an edit to a loss never
 # reruns the detector. tests/test_pipeline.py checks these lists.
 stages:
+  watch:
+    desc: Link to models that lie in folders, so that DVC notices when they change.
+    cmd: python -m stages.watch "detector=${detector.model}" "text=${text.model}"
+    outs:
+      - data/watched/detector: {cache: false}
+      - data/watched/text: {cache: false}
+
   prepare:
     desc: Read the data set, check it, and split it.
     cmd: python -m stages.prepare
@@ -30,6 +37,7 @@ stages:
     deps:
       - ${data.root}
       - data/annotations.h5
+      - data/watched/detector
       - stages/detect.py
       - stages/common.py
       - ovsgt/detection
@@ -70,6 +78,7 @@ stages:
     params: [text]
     deps:
       - data/annotations.h5
+      - data/watched/text
       - stages/embed.py
       - stages/common.py
       - ovsgt/errors.py
@@ -100,6 +109,7 @@ stages:
       - ovsgt/detection/features.py
       - ovsgt/detection/store.py
       - ovsgt/errors.py
+      - ovsgt/evaluation/ceilings.py
       - ovsgt/evaluation/metrics.py
       - ovsgt/evaluation/tasks.py
       - ovsgt/files.py
@@ -122,7 +132,7 @@ stages:
   evaluate:
     desc: Score the model and the frequency baseline on validation and test.
     cmd: python -m stages.evaluate
-    params: [evaluate]
+    params: [evaluate, data.root]
     deps:
       - data/annotations.h5
       - data/detections.h5
@@ -145,6 +155,8 @@ stages:
       - ovsgt/model
       - ovsgt/params.py
       - ovsgt/photos.py
+      - ovsgt/prediction/drawing.py
+      - ovsgt/prediction/scene_graph.py
       - ovsgt/ragged.py
       - ovsgt/ranking.py
       - ovsgt/scenes.py
@@ -153,6 +165,8 @@ stages:
       - ovsgt/world.py
     outs:
       - data/export
+      - data/gallery
+      - metrics/confusions.csv: {cache: false}
       - metrics/full.json: {cache: false}
       - metrics/predicates.csv: {cache: false}
     metrics:
@@ -166,3 +180,14 @@ plots:
   - Validation PredCls R@50 + mR@50:
       x: epoch
       y: {metrics/training.csv: validation}
+  - Validation PredCls R@50 by predicate:
+      template: stages/plots/predicates.json
+      x: predicate
+      y: {metrics/predicates.csv: validation_predcls}
+      x_label: predicates, the most frequent in train first
+      y_label: R@50
+  - Validation PredCls confusions:
+      template: stages/plots/confusions.json
+      x: predicted
+      y: {metrics/confusions.csv: truth}
+  - data/gallery

@@ -37,7 +37,7 @@ model:
   width: 128
   layers: 1                       # Paper: 6.
   heads: 8
-  dropout: 0.1
+  dropout: 0.2
   rich_geometry: true             # Sizes, containment and corner offsets too. Paper: false.
   centre_text: true               # Subtract the vocabulary's mean embedding. Paper: false.
   frequency_prior: true           # Add τ log p(predicate) to each cosine. Paper: false.
@@ -64,13 +64,14 @@ loss:
   held_out_negatives: false       # Held-out predicates serve as negatives (§3.2). Paper: true.
 
 train:
-  epochs: 12                      # Paper: 45.
+  epochs: 20                      # Paper: 45.
   batch_size: 32                  # Images a step, over all processes.
   seed: 0
   optimiser: adamw                # Paper: adam.
-  learning_rate: 0.002            # Paper: 0.003.
+  learning_rate: 0.003
   weight_decay: 0.05              # Paper: 0.00001.
-  schedule: cosine                # After a short warm-up. Paper: constant.
+  schedule: constant              # Or cosine, after a short warm-up.
+  average: true                   # Keep a running mean of the weights. Paper: false.
   clip_norm: 1.0
   precision: auto                 # Paper: fp16.
   flip: 0.5                       # The chance of mirroring a graph.
@@ -91,3 +92,18 @@ evaluate:
   max_objects: 30                 # Named detections that SGDet relates. Paper: all 100.
   names_per_box: 3                # That a detection may stand under. Paper: 1.
   export: false                   # Write truth and predictions as JSONL to data/export.
+
+finetune:                         # Only for `ovsgt finetune`.
+  model: facebook/detr-resnet-50  # The detector to start from.
+  short_side: 480
+  epochs: 20
+  batch_size: 16
+  seed: 0
+  optimiser: adamw
+  learning_rate: 0.0001
+  backbone_rate: 0.1              # The backbone's share of the learning rate; 0 freezes it.
+  weight_decay: 0.0001
+  schedule: cosine
+  clip_norm: 0.1
+  precision: auto
+  flip: 0.5

@@ -3,7 +3,7 @@
 import json
 import sys
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 import typer
 
@@ -120,6 +120,67 @@ def fetch(
                     name, allow_patterns=["*.json", "*.model", "*.txt", "model.safetensors"]
                 )
             )
+
+
+@app.command()
+def download(
+    data_set: Literal["vrd", "gqa", "vg150"],
+    to: Annotated[Path | None, typer.Option(help="[default: a folder of that name, here]")] = None,
+    photos: Annotated[bool, typer.Option(help="Without photos, only PredCls can run.")] = True,
+) -> None:
+    """Fetch a public data set into a folder that data.root accepts."""
+    from ovsgt.download import DATA_SETS, size, store_of
+    from ovsgt.download import download as fetch_all
+
+    folder = (to or Path(data_set)).resolve()
+    sources = [source for source in DATA_SETS[data_set] if photos or not source.photos]
+    print(f"{data_set} is {size(sources)}, and takes as much again once unpacked.", flush=True)
+    with exit_on_error():
+        fetch_all(sources, folder)
+    print(f"Done. You may delete {store_of(folder)}. In params.yaml or with -S, set")
+    print(f"  data.root={folder}")
+    if not any(source.photos for source in sources):
+        print("  data.missing_photos=allow")
+
+
+@app.command()
+def tables(
+    names: Annotated[
+        list[str] | None, typer.Argument(metavar="[TABLE]...", help="[default: 1 2 3 4]")
+    ] = None,
+    overrides: Annotated[
+        list[str] | None,
+        typer.Option("--set-param", "-S", metavar="NAME=VALUE", help="A param for all rows."),
+    ] = None,
+    seeds: Annotated[int, typer.Option(min=1, help="Run every row with at least this many.")] = 1,
+    devices: Annotated[
+        str | None,
+        typer.Option(help="Run a row on each, as in cuda:0,cuda:1. [default: a row on all GPUs]"),
+    ] = None,
+    dry: Annotated[bool, typer.Option("--dry", help="Only list the experiments.")] = False,
+) -> None:
+    """Run the rows of tables.yaml as DVC experiments, and write the paper's tables."""
+    from ovsgt.tables import experiments, layout, rows
+
+    with exit_on_error():
+        plan = rows.Plan(names or [], overrides or [], seeds)
+        finished = experiments.finished()
+        for run in plan.runs:
+            print(f"{'finished' if run.name in finished else 'to run':<9}{run.name}", flush=True)
+        if not dry:
+            todo = [run for run in plan.runs if run.name not in finished]
+            experiments.run_all(plan, todo, devices.split(",") if devices else [""])
+            for path in layout.write(plan, experiments.results(plan.runs)):
+                print(f"Wrote {path}, and .csv and .tex beside it")
+
+
+@app.command()
+def finetune() -> None:
+    """Fine-tune the detector on the project's data, as a DVC stage that writes data/detector."""
+    from ovsgt import project
+
+    with exit_on_error():
+        raise SystemExit(project.finetune())
 
 
 @app.command()

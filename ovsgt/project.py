@@ -1,7 +1,9 @@
-"""A DVC project outside the checkout: what `ovsgt init` lays out."""
+"""Laying out a DVC project outside the checkout, and running DVC in one."""
 
+import os
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 from ovsgt.errors import InputError
@@ -10,6 +12,7 @@ PACKAGE = Path(__file__).parent
 COPIED = (
     "params.yaml",
     "presets",
+    "tables.yaml",
     "data/demo",
     "data/.gitignore",
     ".dvcignore",
@@ -18,6 +21,24 @@ COPIED = (
     ".dvc/.gitignore",
 )
 LINKED = ("stages", "dvc.yaml")
+DVC = (sys.executable, "-m", "dvc")
+
+
+def environment() -> dict[str, str]:
+    """Ours, with this Python first on the path: a stage runs whichever `python` it finds."""
+    path = os.pathsep.join([str(Path(sys.executable).parent), os.environ["PATH"]])
+    return os.environ | {"PATH": path}
+
+
+def finetune() -> int:
+    """Add the optional stage to the project here, and run it. Returns DVC's exit status."""
+    stages, link = Path("stages/finetune.yaml"), Path("finetune/dvc.yaml")
+    if not stages.exists():
+        raise InputError(f"no {stages} here; run this in a checkout, or a folder from `ovsgt init`")
+    if not link.exists():
+        link.parent.mkdir(exist_ok=True)
+        link.symlink_to(".." / stages)
+    return subprocess.call([*DVC, "repro", link], env=environment())
 
 
 def init(folder: Path) -> None:

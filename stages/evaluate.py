@@ -1,18 +1,27 @@
-"""The model → metrics, and on request its predictions as JSONL."""
+"""The model → metrics, a gallery, and on request its predictions as JSONL."""
 
 from pathlib import Path
 
 from ovsgt import files
 from ovsgt.corpus import Corpus
 from ovsgt.errors import exit_on_error
-from ovsgt.evaluation import report
+from ovsgt.evaluation import gallery, report
 from ovsgt.evaluation.export import Export
 from ovsgt.evaluation.run import EvaluateParams, Evaluator
 from ovsgt.model.network import Network
 from ovsgt.scenes import TEST, VALIDATION
 from ovsgt.text import TextEmbeddings
 from ovsgt.world import launch
-from stages.common import ANNOTATIONS, DETECTIONS, GRAPHS, METRICS, MODEL, TEXT, read_params
+from stages.common import (
+    ANNOTATIONS,
+    DETECTIONS,
+    GRAPHS,
+    METRICS,
+    MODEL,
+    TEXT,
+    read_params,
+    section,
+)
 
 if __name__ == "__main__":
     with exit_on_error():
@@ -28,4 +37,5 @@ if __name__ == "__main__":
             export.finish(results["test"]["predcls"].truth, evaluator.train)
             if world.leads:
                 report.write(METRICS, results, evaluator)
+                gallery.write(Path("data/gallery"), evaluator, Path(section("data")["root"]))
                 report.show(results, evaluator.network.card)

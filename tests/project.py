@@ -54,6 +54,7 @@ def create(folder, overrides):
         (folder / name).parent.mkdir(exist_ok=True)
         shutil.copy(REPOSITORY / name, folder / name)
     small_demo(folder / "data" / "demo")
+    shutil.copy(REPOSITORY / "data" / ".gitignore", folder / "data")
     configure(folder, overrides)
     run(folder, "git", "init")
     commit(folder)

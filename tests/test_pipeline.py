@@ -1,28 +1,33 @@
 import json
+import shutil
 import subprocess
 import sys
 import time
 
+import pandas as pd
 import pytest
 import yaml
 
 from ovsgt.evaluation.score import score
 from ovsgt.words import read_words
-from tests import project
+from tests import project, tiny
 from tests.helpers import REPOSITORY
 from tests.project import run, stages_run
 
 STAGES = yaml.safe_load((REPOSITORY / "dvc.yaml").read_text())["stages"]
+OPTIONAL = yaml.safe_load((REPOSITORY / "stages" / "finetune.yaml").read_text())["stages"]
 UP_TO_DATE = "Data and pipelines are up to date."
 
 
-@pytest.mark.parametrize("stage", STAGES)
+@pytest.mark.parametrize("stage", sorted({*STAGES, *OPTIONAL} - {"watch"}))
 def test_a_stage_depends_on_the_modules_it_imports_and_no_others(stage):
     code = f"import sys, stages.{stage}; print(*sys.modules)"
     modules = run(REPOSITORY, sys.executable, "-c", code).stdout.split()
     ours = [m.replace(".", "/") + ".py" for m in modules if m.startswith(("ovsgt.", "stages."))]
     imported = [path for path in ours if (REPOSITORY / path).exists()]
-    deps = [dep for dep in STAGES[stage]["deps"] if dep.startswith(("ovsgt", "stages"))]
+    deps = [
+        dep for dep in (STAGES | OPTIONAL)[stage]["deps"] if dep.startswith(("ovsgt", "stages"))
+    ]
     assert [path for path in imported if not path.startswith(tuple(deps))] == []
     assert [dep for dep in deps if not any(path.startswith(dep) for path in imported)] == []
     assert ("torch" in modules) == (stage not in ("prepare", "graphs"))
@@ -97,6 +102,39 @@ def test_two_processes_detect_and_score_each_image_once(origin, clone):
     assert len({(f / "data" / "detections.h5").read_bytes() for f in (origin, clone)}) == 1
     assert full(clone) == full(origin)
     assert len((clone / "data" / "export" / "sgdet.jsonl").read_text().splitlines()) == 7
+
+
+def test_fine_tuning_runs_only_on_request_and_changed_weights_are_noticed(clone, tiny_detr):
+    values = yaml.safe_load((clone / "params.yaml").read_text())
+    # Of the 21 photos, the last batch has one, and so none for the second process.
+    values["finetune"] |= {"model": str(tiny_detr), "short_side": 64, "epochs": 1, "batch_size": 10}
+    values["detector"]["model"] = "data/detector"
+    (clone / "params.yaml").write_text(yaml.safe_dump(values))
+    assert (
+        "Kept epoch 1"
+        in run(clone, sys.executable, "-m", "ovsgt", "finetune", OVSGT_PROCESSES="2").stdout
+    )
+    assert stages_run(clone, "repro", "detect") == ["watch", "detect"]
+    assert stages_run(clone, "repro", "detect") == []
+
+    detections = (clone / "data" / "detections.h5").read_bytes()
+    shutil.rmtree(clone / "data" / "detector")
+    tiny.detector(clone / "data" / "detector", seed=1)
+    assert stages_run(clone, "repro", "detect") == ["watch", "detect"]
+    assert (clone / "data" / "detections.h5").read_bytes() != detections
+
+    shutil.rmtree(clone / "data" / "detector")
+    run(clone, "git", "checkout", "params.yaml")
+    assert stages_run(clone, "repro", "detect") == ["watch", "detect"]
+
+
+def test_plots_and_the_gallery_are_drawn(origin):
+    shown = json.loads(run(origin, "dvc", "plots", "show", "--json").stdout)
+    assert "errors" not in shown and len(shown["data"]) == 4 + 8
+    rows = pd.read_csv(origin / "metrics" / "confusions.csv")
+    assert rows.groupby("truth")["percent"].sum().tolist() == pytest.approx(
+        [100] * rows["truth"].nunique(), abs=0.1
+    )
 
 
 def test_a_mistake_ends_a_stage_with_one_line(clone):

@@ -6,6 +6,7 @@ import torch
 import yaml
 
 from ovsgt.errors import InputError
+from ovsgt.evaluation.report import confusions
 from ovsgt.evaluation.run import EvaluateParams, Evaluator
 from ovsgt.scenes import TEST
 from ovsgt.training import loop
@@ -40,6 +41,8 @@ def test_the_model_beats_the_frequency_baseline(tmp_path):
     for task in "predcls", "sgcls":
         assert results[task].model["R@20"] > max(results[task].baseline["R@20"] + 10, 80)
     assert 5 < results["sgdet"].model["R@100"] <= results["sgdet"].ceilings["pruning"] < 50
+    table = confusions(results["predcls"])
+    assert table[table["truth"] == table["predicted"]]["percent"].mean() > 80
 
 
 def test_the_seed_decides_the_weights(workspace):
@@ -164,6 +167,19 @@ def test_the_epoch_with_the_best_validation_is_kept(workspace, monkeypatch):
     monkeypatch.setattr("ovsgt.training.run.validation_recall", rate)
     kept = workspace.train({"train.epochs": 3})[0].transformer.project.weight
     assert [kept.equal(weight) for weight in seen] == [False, True, False]
+
+
+def test_averaging_gives_the_weighted_mean_of_the_plain_run_s_steps(workspace, monkeypatch):
+    steps = []
+    monkeypatch.setattr(
+        "ovsgt.training.run.validation_recall",
+        lambda network, *_: steps.append(network.transformer.project.weight.detach().clone()) or 0,
+    )
+    overrides = {"train.epochs": 3, "train.batch_size": 64, "naming.context_rounds": 0}
+    workspace.train(overrides | {"train.average": False})
+    expected = (1 * steps[0] + 5 * steps[1] + 15 * steps[2]) / 21
+    averaged = workspace.train(overrides | {"train.average": True})[0].transformer.project.weight
+    torch.testing.assert_close(averaged, expected)
 
 
 @pytest.mark.parametrize("precision", ["bf16", "fp16"])

@@ -1,7 +1,8 @@
 """A frozen DETR-family detector (§3.3.1, step 1)."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import pairwise
 from typing import Annotated, Any
 
@@ -60,6 +61,60 @@ class Resizer:
         return torch.from_numpy(np.array(resized))
 
 
+class Preprocessor:
+    """What the model's own processor does, with `Resizer`'s sizes."""
+
+    def __init__(self, params: DetectorParams, device: torch.device) -> None:
+        from transformers import AutoImageProcessor
+
+        self.processor = processor = hub.load_pretrained(AutoImageProcessor, params.model)
+        size = processor.size
+        self.resize = Resizer(params.short_side, (size.width, size.height) if size.width else None)
+        self.mean, self.std = torch.tensor(
+            [processor.image_mean, processor.image_std] if processor.do_normalize else [[0], [1]],
+            device=device,
+        )
+
+    def normalise(self, pixels: Tensor) -> Tensor:
+        """Bytes [B, H, W, 3] → the model's input [B, 3, H, W]."""
+        return ((pixels / 255 - self.mean) / self.std).permute(0, 3, 1, 2)
+
+
+def load_detector(name: str, **options: Any) -> Any:
+    """The model, with its box heads in fp32 under any autocast: bf16 moves boxes."""
+    from transformers import AutoModelForObjectDetection
+
+    model = hub.load_pretrained(AutoModelForObjectDetection, name, use_safetensors=True, **options)
+    if model.config.model_type not in FAMILY:
+        raise InputError(
+            f"detector {name} is a {model.config.model_type}; give one of {', '.join(FAMILY)}"
+        )
+    for head in filter(_is_box_head, model.modules()):
+        head.forward = partial(_in_fp32, head.forward)
+    return model
+
+
+def _is_box_head(module: nn.Module) -> bool:
+    return type(module).__name__.endswith("MLPPredictionHead")
+
+
+def _in_fp32(forward: Callable[[Tensor], Tensor], x: Tensor) -> Tensor:
+    with autocast("fp32", x.device):
+        return forward(x.float())
+
+
+def best_queries(output: Any, classes: int) -> tuple[Tensor, Tensor]:
+    """Corners [B, Q, 4] as fractions, and class probabilities [B, Q, C], the surest first."""
+    logits = output.logits.float()
+    has_no_object = logits.shape[-1] > classes
+    probabilities = logits.softmax(-1)[..., :-1] if has_no_object else logits.sigmoid()
+    centre, extent = output.pred_boxes.float().chunk(2, dim=-1)
+    corners = torch.cat([centre - extent / 2, centre + extent / 2], dim=-1).clamp(0, 1)
+    order = probabilities.amax(dim=2, keepdim=True).argsort(dim=1, descending=True, stable=True)
+    kept = order[:, :MAX_QUERIES]
+    return corners.take_along_dim(kept, dim=1), probabilities.take_along_dim(kept, dim=1)
+
+
 def _fold_batch_norms(model: nn.Module) -> None:
     """Merge each frozen batch norm into the convolution before it."""
     for parent in list(model.modules()):
@@ -78,35 +133,19 @@ def _fold_batch_norms(model: nn.Module) -> None:
                 setattr(parent, name, nn.Identity())
 
 
-def _lower_precision(module: nn.Module, dtype: torch.dtype, device: torch.device) -> None:
-    """Cast weights once rather than at every call, but not the box head's: bf16 moves boxes."""
-    if type(module).__name__.endswith("MLPPredictionHead"):
-        module.forward = autocast("fp32", device)(module.forward)
-        module.register_forward_pre_hook(lambda _, inputs: (inputs[0].float(),))
-    elif isinstance(module, nn.Conv2d | nn.Linear):
+def _lower_precision(module: nn.Module, dtype: torch.dtype) -> None:
+    """Cast weights once rather than at every call."""
+    if isinstance(module, nn.Conv2d | nn.Linear):
         module.to(dtype)
-    else:
+    elif not _is_box_head(module):
         for child in module.children():
-            _lower_precision(child, dtype, device)
+            _lower_precision(child, dtype)
 
 
 class Detector:
     def __init__(self, params: DetectorParams, device: torch.device) -> None:
-        from transformers import AutoImageProcessor, AutoModelForObjectDetection
-
-        model = hub.load_pretrained(AutoModelForObjectDetection, params.model, use_safetensors=True)
-        if model.config.model_type not in FAMILY:
-            raise InputError(
-                f"detector.model {params.model} is a {model.config.model_type}; "
-                f"give one of {', '.join(FAMILY)}"
-            )
-        processor = hub.load_pretrained(AutoImageProcessor, params.model)
-        size = processor.size
-        self.resize = Resizer(params.short_side, (size.width, size.height) if size.width else None)
-        self.mean, self.std = torch.tensor(
-            [processor.image_mean, processor.image_std] if processor.do_normalize else [[0], [1]],
-            device=device,
-        )
+        model, self.preprocess = load_detector(params.model), Preprocessor(params, device)
+        self.resize = self.preprocess.resize
         labels = model.config.id2label
         self.classes = [words.normalise(labels[c]) for c in range(model.config.num_labels)]
         self.queries = min(model.config.num_queries, MAX_QUERIES)
@@ -116,18 +155,18 @@ class Detector:
 
         _fold_batch_norms(model.eval().requires_grad_(False))
         if self.precision != "fp32":
-            _lower_precision(model, DTYPES[self.precision], device)
+            _lower_precision(model, DTYPES[self.precision])
         self.model = model.to(device, memory_format=torch.channels_last)
 
     def _forward(self, pixels: Tensor) -> tuple[Any, list[Tensor]]:
         """The model's output, and its backbone's maps."""
         maps: list[Tensor] = []
-        values = (pixels.to(self.device, non_blocking=True) / 255 - self.mean) / self.std
+        values = self.preprocess.normalise(pixels.to(self.device, non_blocking=True))
         hook = self.model.model.backbone.register_forward_hook(
             lambda _module, _inputs, levels: maps.extend(level[0] for level in levels[-2:])
         )
         with hook, autocast(self.precision, self.device):
-            return self.model(pixel_values=values.permute(0, 3, 1, 2)), maps
+            return self.model(pixel_values=values), maps
 
     @torch.inference_mode()
     def __call__(
@@ -138,25 +177,18 @@ class Detector:
         `sizes` [B, 2] are the original sizes, in whose pixels the `given` boxes [G, 4] lie.
         """
         output, maps = self._forward(pixels)
-        logits = output.logits.float()
-        has_no_object = logits.shape[-1] > len(self.classes)
-        probabilities = logits.softmax(-1)[..., :-1] if has_no_object else logits.sigmoid()
-        centre, extent = output.pred_boxes.float().chunk(2, dim=-1)
-        corners = torch.cat([centre - extent / 2, centre + extent / 2], dim=-1).clamp(0, 1)
-
+        corners, probabilities = best_queries(output, len(self.classes))
         sightings = []
         for b, size in enumerate(np.tile(sizes, 2).astype(np.float32)):
-            best, classes = probabilities[b].max(dim=1)
-            kept = best.argsort(descending=True, stable=True)[: self.queries]
-            found = corners[b, kept]
+            found, (best, classes) = corners[b], probabilities[b].max(dim=1)
             boxes = torch.cat([found, torch.from_numpy(given[b] / size).to(found)])
-            rows = describe(boxes, [level[b] for level in maps], found, probabilities[b, kept])
+            rows = describe(boxes, [level[b] for level in maps], found, probabilities[b])
             features = rows.cpu().numpy()
             sightings.append(
                 Sighting(
                     boxes=found.cpu().numpy() * size,
-                    scores=best[kept].cpu().numpy(),
-                    classes=classes[kept].cpu().numpy().astype(np.int16),
+                    scores=best.cpu().numpy(),
+                    classes=classes.cpu().numpy().astype(np.int16),
                     features=features[: self.queries],
                     given_features=features[self.queries :],
                 )

@@ -7,6 +7,15 @@ from ovsgt.boxes import MATCH_IOU, iou
 from ovsgt.scenes import Scenes
 
 
+def covering(
+    truth: Scenes, boxes: np.ndarray, offsets: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Every true box [n] and node [n] of one image that the protocol takes for each other."""
+    true, node = ragged.join(ragged.owners(truth.box_offsets), ragged.owners(offsets))
+    covers = iou(truth.boxes[true].astype(float), boxes[node].astype(float)) >= MATCH_IOU
+    return true[covers], node[covers]
+
+
 def reachable(
     truth: Scenes, boxes: np.ndarray, offsets: np.ndarray, edges: np.ndarray | None = None
 ) -> np.ndarray:
@@ -14,9 +23,7 @@ def reachable(
 
     The nodes have `boxes` [N, 4] and `offsets` [I + 1]. Given `edges` [2, E], one must join them.
     """
-    true, node = ragged.join(ragged.owners(truth.box_offsets), ragged.owners(offsets))
-    covers = iou(truth.boxes[true].astype(float), boxes[node].astype(float)) >= MATCH_IOU
-    true, node = true[covers], node[covers]
+    true, node = covering(truth, boxes, offsets)
     true_subjects, true_objects = truth.ends()
     relation, first = ragged.join(true_subjects, true)
     candidate, second = ragged.join(true_objects[relation], true)

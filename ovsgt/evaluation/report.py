@@ -9,15 +9,16 @@ from rich.console import Console
 from rich.table import Table
 
 from ovsgt import files
+from ovsgt.evaluation.labels import TASKS, as_cell
 from ovsgt.evaluation.metrics import KS, recall_by_predicate
 from ovsgt.evaluation.run import Evaluator, Result
-from ovsgt.evaluation.tasks import TASKS
 from ovsgt.model.network import Card
 
 HEADLINE = [f"{name}@{k}" for name in ("R", "mR") for k in KS] + [
     f"{name}@50"
     for name in ("zR", "top3-R", "top3-mR", "novel-R", "novel-mR", "seen-R", "top3-novel-R")
 ]
+CONFUSED = 20  # Predicates in the table of confusions.
 Results = dict[str, dict[str, Result]]  # By split, then by task.
 
 
@@ -49,8 +50,11 @@ def write(folder: Path, results: Results, evaluator: Evaluator) -> None:
         for split, tasks in results.items()
     }
     files.write_json(folder / "full.json", provenance | {"held_out": card.held_out} | full)
-    table = _by_predicate(results, evaluator).round(2).to_csv(index=False, lineterminator="\n")
-    files.write_text(folder / "predicates.csv", table)
+    for name, table in {
+        "predicates.csv": _by_predicate(results, evaluator),
+        "confusions.csv": confusions(results["validation"]["predcls"]),
+    }.items():
+        files.write_text(folder / name, table.round(2).to_csv(index=False, lineterminator="\n"))
 
 
 def _by_predicate(results: Results, evaluator: Evaluator) -> pd.DataFrame:
@@ -72,9 +76,18 @@ def _by_predicate(results: Results, evaluator: Evaluator) -> pd.DataFrame:
     return pd.DataFrame(columns).sort_values("train_count", ascending=False, kind="stable")
 
 
-def as_cell(word: str) -> str:
-    """Keep a spreadsheet from running a word as a formula."""
-    return f"'{word}" if word.startswith(("=", "+", "-", "@")) else word
+def confusions(result: Result) -> pd.DataFrame:
+    """What the pairs of the most frequent predicates were taken for, in percent of each."""
+    true, predicates = result.truth.relations[:, 1], result.truth.predicates
+    counts = np.bincount(true, minlength=len(predicates))
+    shown = np.argsort(-counts, kind="stable")[: min(CONFUSED, np.count_nonzero(counts))]
+    places = np.append(np.full(len(predicates), len(shown)), len(shown) + 1)
+    places[shown] = range(len(shown))
+    names = [*(as_cell(predicates[p]) for p in shown), "(another)", "(pair not ranked)"]
+    table = np.zeros((len(names), len(names)))
+    np.add.at(table, (places[true], places[result.guesses]), 100 / counts[true])
+    cells = pd.MultiIndex.from_product([names[:-2], names], names=["truth", "predicted"])
+    return pd.DataFrame({"percent": table[:-2].ravel()}, cells).reset_index()
 
 
 def show(results: Results, card: Card) -> None:

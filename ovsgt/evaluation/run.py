@@ -11,7 +11,8 @@ from ovsgt.corpus import Corpus
 from ovsgt.evaluation import metrics
 from ovsgt.evaluation.baseline import FrequencyBaseline
 from ovsgt.evaluation.ceilings import reachable
-from ovsgt.evaluation.tasks import TASKS, Prediction, Predictor, with_ranking
+from ovsgt.evaluation.labels import TASKS
+from ovsgt.evaluation.tasks import Prediction, Predictor, with_ranking
 from ovsgt.inference import InferenceParams
 from ovsgt.model.network import Network
 from ovsgt.model.scoring import PredicateScorer
@@ -33,6 +34,7 @@ class Result:
 
     truth: Scenes
     hits: np.ndarray  # [R, variants], from `metrics.first_hits`
+    guesses: np.ndarray  # [R] the best predicate ranked for each true pair, or -1; for given boxes
     model: dict[str, float]
     baseline: dict[str, float]
     ceilings: dict[str, float]
@@ -89,8 +91,8 @@ class Evaluator:
         truth = corpus.annotations.take(images)
         chunks = corpus.chunks(self.predictor.graphs(task, images), world.device.type)
         variants = len(metrics.VARIANTS)
-        # The model's hits, the baseline's and the ceilings. Each row is written by one process.
-        table = np.zeros((len(truth.relations), 2 * variants + 2), dtype=np.int32)
+        # The model's hits, the baseline's, the ceilings and the guess. One process writes a row.
+        table = np.zeros((len(truth.relations), 2 * variants + 3), dtype=np.int32)
         for graphs in world.progress(world.share(chunks), f"{TASKS[task]}, {SPLITS[split]}"):
             prediction = self.predictor(task, graphs)
             places = np.searchsorted(images, corpus.image_of(graphs))
@@ -99,12 +101,13 @@ class Evaluator:
             if keep:
                 keep(task, prediction)
         table = world.sum_array(table)
-        hits, baseline_hits, found = np.split(table, [variants, 2 * variants], axis=1)
+        hits, baseline_hits, found, guesses = np.split(table, [variants, 2 * variants, -1], axis=1)
         held_out = self.network.card.held_out
         boxes, pruning = metrics.image_weights(truth) @ found
         return Result(
             truth=truth,
             hits=hits,
+            guesses=guesses[:, 0],
             model=metrics.recalls(truth, hits, self.train, held_out),
             baseline=metrics.recalls(truth, baseline_hits, self.train, held_out),
             ceilings={"boxes": float(boxes), "pruning": float(pruning)},
@@ -124,5 +127,15 @@ class Evaluator:
                 metrics.first_hits(truth, with_ranking(scenes, guessed)),
                 reachable(truth, self.corpus.boxes[rows], offsets),
                 reachable(truth, scenes.boxes, scenes.box_offsets, edges),
+                _guesses(truth, scenes),
             ]
         )
+
+
+def _guesses(truth: Scenes, ranked: Scenes) -> np.ndarray:
+    width = max(len(truth.boxes), len(ranked.boxes))
+    true, row = ragged.join(*(s * width + o for s, o in (truth.ends(), ranked.ends())))
+    true, first = np.unique(true, return_index=True)
+    guesses = np.full(len(truth.relations), -1)
+    guesses[true] = ranked.relations[row[first], 1]
+    return guesses

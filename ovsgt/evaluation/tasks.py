@@ -13,8 +13,6 @@ from ovsgt.model.scoring import PredicateScorer
 from ovsgt.ranking import Ranking
 from ovsgt.scenes import Scenes
 
-TASKS = {"predcls": "PredCls", "sgcls": "SGCls", "sgdet": "SGDet"}
-
 
 @dataclass(frozen=True)
 class Prediction:

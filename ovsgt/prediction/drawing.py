@@ -256,3 +256,14 @@ def draw(record: Record, names: list[str], photo: Image.Image | None) -> Image.I
     picture.paste(scene, (0, (picture.height - scene.height) // 2))
     picture.paste(diagram, (scene.width, (picture.height - diagram.height) // 2))
     return picture.reduce(SCALE)
+
+
+def side_by_side(panels: dict[str, Image.Image]) -> Image.Image:
+    """Pictures in a row, each under its title."""
+    width, height = sum(p.width for p in panels.values()), max(p.height for p in panels.values())
+    sheet, left = Image.new("RGB", (width, height + ROW), PAPER), 0
+    for title, panel in panels.items():
+        ImageDraw.Draw(sheet).text((left + PAD, ROW / 2), printable(title), INK, _font(), "lm")
+        sheet.paste(panel, (left, ROW))
+        left += panel.width
+    return sheet

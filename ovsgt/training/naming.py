@@ -9,10 +9,10 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ovsgt import ragged, words
-from ovsgt.boxes import MATCH_IOU, iou
+from ovsgt import words
 from ovsgt.corpus import Corpus
 from ovsgt.detection.features import CHANNELS, unpack
+from ovsgt.evaluation.ceilings import covering
 from ovsgt.model.batch import Batch
 from ovsgt.model.naming import CUES, cues
 from ovsgt.model.network import Network
@@ -102,10 +102,9 @@ def fit_objectness(network: Network, corpus: Corpus) -> None:
     """Logistic regression for whether a detection covers any annotated box."""
     images = _photos(corpus, TRAIN, MAX_OBJECTNESS_PHOTOS)
     truth, nodes = corpus.annotations.take(images), corpus.nodes(corpus.detected(images))
-    true, node = ragged.join(ragged.owners(truth.box_offsets), ragged.owners(nodes.offsets))
     batch = nodes.batch().to(network.device)
     y = torch.zeros_like(batch.confidence)
-    y[node[iou(truth.boxes[true], nodes.boxes[node]) >= MATCH_IOU]] = 1
+    y[covering(truth, nodes.boxes, nodes.offsets)[1]] = 1
     x = torch.cat([unpack(batch.features), cues(batch)], dim=1)
     mean, spread = x.mean(dim=0), x.std(dim=0, correction=0) + 0.02
     spread[:-CUES] *= OBJECTNESS_DECAY**0.5

@@ -1,0 +1,61 @@
+"""A few validation images, with the true graph beside the predicted one."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+
+from ovsgt import files
+from ovsgt.evaluation.labels import TASKS
+from ovsgt.evaluation.run import Evaluator
+from ovsgt.formats.records import Record, Relation, to_records
+from ovsgt.photos import read_photo
+from ovsgt.prediction.drawing import side_by_side
+from ovsgt.prediction.scene_graph import SceneGraph
+from ovsgt.scenes import VALIDATION
+
+IMAGES, RELATIONS = 4, 8
+
+
+def _draw(record: Record, photo: Image.Image | None) -> Image.Image:
+    """Only objects with a relation are drawn, so only those need telling apart by number."""
+    used = sorted({node for r in record.relations for node in (r.subject, r.object)})
+    graph = SceneGraph.from_record(record, photo)
+    relations = [
+        Relation(used.index(r.subject), r.predicate, used.index(r.object), r.score)
+        for r in graph.relations
+    ]
+    return replace(graph, objects=[graph.objects[n] for n in used], relations=relations).draw()
+
+
+@torch.inference_mode()
+def _pictures(evaluator: Evaluator, root: Path) -> Iterator[tuple[str, Image.Image]]:
+    data, predictor = evaluator.corpus.annotations, evaluator.predictor
+    images = evaluator.images(VALIDATION, "predcls")
+    # Photos first, and then graphs of a readable size. How well the model does plays no part.
+    misfit = abs(np.diff(data.relation_offsets)[images] - RELATIONS * 3 // 4)
+    images = images[np.lexsort((misfit, ~data.has_photo[images]))[:IMAGES]]
+    for number, image in enumerate(images[:, None], start=1):
+        path = data.photos[image[0]]
+        photo, (truth,) = read_photo(root / path) if path else None, to_records(data.take(image))
+        true_picture = _draw(truth, photo)
+        for task in "predcls", "sgdet":
+            if image[0] in evaluator.images(VALIDATION, task):
+                prediction = predictor(task, predictor.graphs(task, image), per_pair=1)
+                (record,) = to_records(prediction.scenes, prediction.scores)
+                del record.relations[RELATIONS:]
+                panels = {
+                    f"Truth: {truth.image}": true_picture,
+                    f"{TASKS[task]}: the {len(record.relations)} best": _draw(record, photo),
+                }
+                yield f"{number}-{task}.jpg", side_by_side(panels)
+
+
+def write(folder: Path, evaluator: Evaluator, root: Path) -> None:
+    with files.atomic(folder) as partial:
+        partial.mkdir()
+        for name, picture in _pictures(evaluator, root):
+            picture.save(partial / name, quality=85)

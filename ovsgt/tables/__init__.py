@@ -1,0 +1,1 @@
+"""The paper's tables: rows from `tables.yaml`, run as DVC experiments."""

@@ -1,0 +1,28 @@
+"""Photos and annotated boxes → a folder for `detector.model`."""
+
+from pathlib import Path
+
+from ovsgt import files, hub
+from ovsgt.errors import exit_on_error
+from ovsgt.finetuning import FinetuneParams, finetune
+from ovsgt.scenes import Annotations
+from ovsgt.world import launch
+from stages.common import ANNOTATIONS, fingerprint, read_params, scratch, section
+
+DETECTOR = Path("data/detector")
+
+if __name__ == "__main__":
+    with exit_on_error():
+        params, root = read_params(FinetuneParams, "finetune"), Path(section("data")["root"])
+        with launch("stages.finetune") as world:
+            data = files.load(ANNOTATIONS, Annotations)
+            photos = (root / photo for photo in data.photos if photo)
+            key = fingerprint([params, hub.revision(params.model)], ANNOTATIONS, *photos)
+            with scratch("finetune", key, world.leads) as folder:
+                history = finetune(data, root, params, DETECTOR, world=world, scratch=folder)
+            if world.leads:
+                best = max(reversed(history), key=lambda row: row["validation"])
+                print(
+                    f"Kept epoch {best['epoch']}, whose ceiling on validation is "
+                    f"{best['validation']:.1f}. To use it, set detector.model={DETECTOR}"
+                )

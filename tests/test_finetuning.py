@@ -1,0 +1,97 @@
+import numpy as np
+import pytest
+import torch
+
+from ovsgt import finetuning
+from ovsgt.detection.detector import Detector, DetectorParams, Preprocessor, load_detector
+from ovsgt.errors import InputError
+from ovsgt.finetuning import FinetuneParams, PhotoExamples, finetune, with_names
+from ovsgt.photos import read_photo
+from tests import tiny
+from tests.helpers import CPU, read, same_weights, section, small_demo
+
+FAMILIES = ["detr", "conditional_detr", "deformable_detr", "rt_detr"]
+
+
+@pytest.fixture(scope="module")
+def root(tmp_path_factory):
+    return small_demo(tmp_path_factory.mktemp("demo"), sizes=(5, 2, 2))
+
+
+def settings(model, **changes):
+    small = {"model": str(model), "short_side": 64, "batch_size": 3, "precision": "fp32"}
+    return section(FinetuneParams, "finetune", **small | {"learning_rate": 0.002} | changes)
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_each_family_learns_and_gives_a_folder_that_detects(root, tmp_path, family):
+    data, out = read(root), tmp_path / "out"
+    params = settings(tiny.detector(tmp_path / "start", family), epochs=8)
+    history = finetune(data, root, params, out, world=CPU, scratch=tmp_path)
+    assert history[-1]["loss"] < 0.95 * history[0]["loss"]
+    detector = Detector(DetectorParams(model=str(out), short_side=64, precision="fp32"), CPU.device)
+    assert detector.classes == [data.names[n] for n in np.unique(data.take(data.split(0)).labels)]
+    pixels = detector.resize(read_photo(root / data.photos[0]))[None]
+    (seen,) = detector(pixels, data.sizes[:1], [data.boxes[:2]])
+    assert seen.features.shape == (12, 1024 + len(detector.classes))
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@torch.no_grad()
+def test_known_classes_keep_their_weights_whatever_their_new_place(tmp_path, family):
+    folder = str(tiny.detector(tmp_path, family))
+    pixels = torch.rand(1, 3, 96, 96)
+    old = load_detector(folder)(pixel_values=pixels).logits
+    new = with_names(folder, ["kite", "dining table", "person"])(pixel_values=pixels).logits
+    assert torch.allclose(new, old[..., [1, 2, 0, 3][: old.shape[-1]]], atol=1e-5)
+
+
+def test_a_mirrored_photo_has_mirrored_boxes(root, tiny_detr):
+    def example(flip):
+        params = settings(tiny_detr, flip=flip)
+        examples = PhotoExamples(read(root), root, Preprocessor(params, CPU.device), params, CPU)
+        return examples.example(np.array([0]), np.random.default_rng(0))
+
+    (pixels, *_, places), (mirrored, *_, mirrored_places) = example(0), example(1)
+    data = read(root)
+    assert mirrored.equal(pixels.flip(2))
+    assert places[0, 0] == pytest.approx(data.boxes[0, ::2].mean() / data.sizes[0, 0])
+    assert torch.allclose(mirrored_places[:, 0], 1 - places[:, 0])
+    assert mirrored_places[:, 1:].equal(places[:, 1:])
+
+
+def test_an_interrupted_run_ends_with_the_same_weights(root, tiny_detr, tmp_path, monkeypatch):
+    def run(name):
+        out, params = tmp_path / name, settings(tiny_detr, epochs=3)
+        finetune(read(root), root, params, out, world=CPU, scratch=tmp_path / f"{name}-scratch")
+        return load_detector(str(out))
+
+    def interrupting(*arguments):
+        if len(calls) == 1:
+            calls.append("stop")
+            raise KeyboardInterrupt
+        calls.append("validate")
+        return ceiling(*arguments)
+
+    whole, calls, ceiling = run("whole"), [], finetuning.ceiling
+    monkeypatch.setattr(finetuning, "ceiling", interrupting)
+    with pytest.raises(KeyboardInterrupt):
+        run("resumed")
+    assert same_weights(run("resumed"), whole) and calls.count("validate") == 3
+
+
+def test_a_frozen_backbone_stays_as_it_was(root, tiny_detr, tmp_path):
+    params = settings(tiny_detr, epochs=1, backbone_rate=0)
+    finetune(read(root), root, params, tmp_path / "out", world=CPU, scratch=tmp_path)
+    before, after = (load_detector(str(path)).model for path in (tiny_detr, tmp_path / "out"))
+    assert same_weights(before.backbone, after.backbone)
+    assert not same_weights(before.decoder, after.decoder)
+
+
+def test_data_without_photos_is_refused(tiny_detr, tmp_path):
+    root = small_demo(tmp_path)
+    for photo in root.glob("images/train-*"):
+        photo.unlink()
+    data = read(root, missing_photos="allow")
+    with pytest.raises(InputError, match="needs photos"):
+        finetune(data, root, settings(tiny_detr), root / "out", world=CPU, scratch=root)

@@ -1,0 +1,150 @@
+import csv
+import json
+import os
+import shutil
+import sys
+
+import pytest
+import yaml
+
+from ovsgt.errors import InputError
+from ovsgt.tables import layout
+from ovsgt.tables.printed import COLUMNS, PRINTED
+from ovsgt.tables.rows import Plan
+from tests import project
+from tests.helpers import REPOSITORY, small_demo
+from tests.project import run
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """Enough of a project to plan in."""
+    for name in "dvc.yaml", "params.yaml", "tables.yaml":
+        shutil.copy(REPOSITORY / name, tmp_path)
+    for name in "ovsgt", "stages", "presets":
+        ignore = shutil.ignore_patterns("__pycache__", "pretrained")
+        shutil.copytree(REPOSITORY / name, tmp_path / name, ignore=ignore)
+    small_demo(tmp_path / "data" / "demo", sizes=(1, 1, 1))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
+
+
+def names(*overrides):
+    return {run.row: run.name for run in Plan([], overrides, 1).runs}
+
+
+def test_rows_are_layered_on_the_preset_and_shared_between_tables(here):
+    plan = Plan([], ["train.epochs=3", "graph.k=7", "train.seed=10"], 1)
+    params = {run.row: run.params for run in plan.runs}
+    assert len(plan.runs) == len({run.name for run in plan.runs}) == 14
+    assert [run.params["train.seed"] for run in plan.runs_of("frequency")] == [10, 11, 12]
+    assert [params[row]["graph.k"] for row in ("full", "k10", "no-pruning")] == [7, 10, None]
+    assert [params[row]["model.layers"] == 6 for row in ("full", "defaults")] == [True, False]
+    assert {p["train.epochs"] for p in params.values()} == {3}
+    assert all(plan.tables[t][0] in rows for t in PRINTED for rows in PRINTED[t].values())
+    assert len(Plan(["4"], [], 2).runs) == 3 + 5 * 2
+    assert len(Plan(["ovsgtr"], [], 1).runs[1].params["train.holdout"]) == 15
+
+
+def test_a_row_is_finished_only_for_its_present_code_params_and_data(here):
+    def changed():
+        before.append(names())
+        return {row for row, name in before[-1].items() if name != before[-2][row]}
+
+    before = [names()]
+    edit(here / "ovsgt" / "cli.py", "Scene graphs", "Graphs")
+    edit(here / "tables.yaml", "No pruning", "Unpruned")
+    assert changed() == set()
+    edit(here / "tables.yaml", "graph.k=10", "graph.k=11")
+    assert changed() == {"k10"}
+    edit(here / "params.yaml", "k: 20", "k: 21")
+    assert changed() == {"defaults"}
+    edit(here / "ovsgt" / "training" / "losses.py", "-1e4", "-1e3")
+    assert changed() == set(before[0])
+    os.utime(here / "data" / "demo" / "images" / "test-000.png", (0, 0))
+    assert changed() == set(before[0])
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "message"),
+    [
+        ("graph.k=10", "graph.kk=10", "params.yaml has no graph.kk"),
+        ("[graph.k=10]", "['graph.k=5,10']", "is no override"),
+        ("[graph.k=10]", "[graph.k]", "is no override"),
+        ("tables: [3], set: [graph.k=10]", "tables: [5]", "has no table 5"),
+        ("seeds: 3", "seed: 3", "unknown field `seed`"),
+        ("  k10: ", "  tde: ", "tde is there twice"),
+        ("  k10: ", "  ../k10: ", "tables.yaml: Expected"),
+        ("baseline_of: full", "baseline_of: whole", "names no row whole"),
+    ],
+)
+def test_a_mistake_in_the_rows_is_named_before_anything_runs(here, old, new, message):
+    edit(here / "tables.yaml", old, new)
+    with pytest.raises(InputError, match=message):
+        names()
+
+
+def test_each_format_gives_the_mean_the_spread_and_the_protocol(here):
+    edit(here / "tables.yaml", "label: OV-SGT,", "label: '=50% a_b & c|d',")
+    plan = Plan(["1"], [], 1)
+
+    def full(run):
+        value = 10.0 * (run.params["train.seed"] + 1)
+        figures = {p + c: value + n for n, p in enumerate(["", "top3-", "novel-"]) for c in COLUMNS}
+        task = {"images": 1234, "model": figures, "frequency": dict.fromkeys(figures, 5.0)}
+        models = {"detector": {"model": "/models/ours"}, "text": {"model": "maker/clip"}}
+        held_out = ["on"] if run.params["train.holdout"] else []
+        return models | {"precision": "fp32", "held_out": held_out, "test": {"predcls": task}}
+
+    (path,) = layout.write(plan, {run.name: full(run) for run in plan.runs})
+    markdown, latex = path.read_text(), path.with_suffix(".tex").read_text()
+    assert "1,234 test images of demo. Detector ours, text encoder maker/clip" in markdown
+    assert r"=50% a\_b & c\|d" in markdown and "21.0 ± 10.0" in markdown
+    assert r"=50\% a\_b \& c\textbar{}d & 20.0 $\pm$ 10.0" in latex
+    rows = list(csv.DictReader(path.with_suffix(".csv").read_text().splitlines()))
+    found = {(row["protocol"], row["row"]): row["R@50"] for row in rows}
+    assert found["standard protocol", "Zero-shot, on the held-out predicates"] == "12.00"
+    assert found["standard protocol", "Frequency baseline"] == "5.00"
+    assert found["the paper's top-3 protocol", "'=50% a_b & c|d"] == "21.00"
+    assert found["as printed in the paper, on Visual Genome", "Zero-shot"] == "6.80"
+
+
+def test_tables_detect_once_go_on_after_a_failure_and_leave_the_workspace(
+    tmp_path, tiny_detr, tiny_clip
+):
+    def write_rows(k):
+        rows = {"a": {"label": "A", "tables": [1]}}
+        rows["b"] = {"label": "B", "tables": [1], "set": [f"graph.k={k}"]}
+        values = {"preset": "presets/paper.txt", "tables": {1: "Two rows"}, "rows": rows}
+        (tmp_path / "tables.yaml").write_text(yaml.safe_dump(values))
+
+    def tables(*arguments, check=True):
+        command = sys.executable, "-m", "ovsgt", "tables", "-S", "model.layers=1", *arguments
+        return run(tmp_path, *command, check=check)
+
+    write_rows("many")
+    models = {"detector.model": str(tiny_detr), "text.model": str(tiny_clip)}
+    project.create(tmp_path, models | {"detector.short_side": 64})
+    assert "param graph.k is 'many'" in tables(check=False).stderr
+    write_rows(2)
+    project.commit(tmp_path)
+    assert tables("--devices", "cpu,cpu").stdout.count("Running demo-") == 1
+    assert "Running" not in tables().stdout
+
+    logs = "".join(log.read_text() for log in tmp_path.glob(".scratch/tables/*.log"))
+    assert logs.count("Running stage 'detect'") == 1
+    status = run(tmp_path, "git", "status", "--porcelain", "--untracked-files").stdout.split()
+    assert status[1::2] == [f"metrics/tables/demo/table-1.{end}" for end in ("csv", "md", "tex")]
+    with (tmp_path / status[1]).open() as file:
+        a, b, *_ = csv.DictReader(file)
+    command = "dvc", "metrics", "diff", a["experiments"], b["experiments"], "--json", "--all"
+    figures = json.loads(run(tmp_path, *command).stdout)["metrics/recall.json"]["predcls.R@50"]
+    assert [figures["old"], figures["new"]] == pytest.approx(
+        [float(a["R@50"]), float(b["R@50"])], abs=0.006
+    )
+    assert b["experiments"] in run(tmp_path, "dvc", "exp", "show", "--csv").stdout
