@@ -92,7 +92,7 @@ def predict(
 
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
-    """Lay out a DVC project for training, with the demo data."""
+    """Lay out a DVC project for training, or bring one up to this release."""
     from ovsgt import project
 
     with exit_on_error():

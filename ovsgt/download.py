@@ -15,6 +15,8 @@ from tqdm import tqdm
 from ovsgt import files
 from ovsgt.errors import InputError
 
+WHOLE = ".whole"  # Marks a folder of photos whose archive was unpacked to its end.
+
 
 @dataclass(frozen=True)
 class Source:
@@ -120,24 +122,38 @@ def size(sources: Sequence[Source]) -> str:
 def download(sources: Sequence[Source], folder: Path) -> None:
     """Fetch and unpack what is not there yet. A file that is in `folder` is never replaced."""
     for source in sources:
-        path, target = _fetch(source, folder), folder / source.photos
+        target = folder / source.photos
+        if not _missing(source, target) and (not source.photos or (target / WHOLE).exists()):
+            continue
+        path = _fetch(source, folder)
         try:
-            found = set()
             for name, content in tqdm(_contents(source, path), "Unpacking", delay=1, leave=False):
-                matches = {m for m in source.members or [source.name] if name.match(m)}
+                matches = any(map(name.match, source.members or [source.name]))
                 # Only the last part of a member's name is used, so nothing can leave `target`.
                 if matches and not name.name.startswith(".") and not (target / name.name).exists():
                     with files.atomic(target / name.name) as partial, partial.open("wb") as file:
                         shutil.copyfileobj(content, file)
-                found |= matches
         except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
             raise InputError(f"{path}: not a whole archive ({error}); delete it") from None
-        for member in sorted(set(source.members) - found):
+        for member in _missing(source, target):
             raise InputError(f"{path} holds no {member}; find that file, and put it in {target}")
+        if source.photos:
+            (target / WHOLE).touch()
+
+
+def _missing(source: Source, target: Path) -> list[str]:
+    return [member for member in source.members or [source.name] if not any(target.glob(member))]
 
 
 def _fetch(source: Source, folder: Path) -> Path:
     store = store_of(folder)
+    if (own := store / source.name).exists():
+        if source.sha256 and pooch.file_hash(own) != source.sha256:
+            raise InputError(
+                f"{own}: its SHA-256 is not {source.sha256}; delete it, or if you trust it, "
+                f"unpack it into {folder / source.photos} yourself"
+            )
+        return own
     pooch.get_logger().setLevel("WARNING")
     downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=2**20)
     try:

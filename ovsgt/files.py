@@ -33,6 +33,11 @@ def digest(value: object) -> str:
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
 
 
+def content_digest(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+
+
 def stamp(path: Path) -> tuple[str, int, int]:
     """What changes when a file does, without reading it."""
     status = path.stat()

@@ -98,10 +98,10 @@ class DetectionObjective(Objective):
         model = self.model
         for state in () if model.config.auxiliary_loss else output.decoder_hidden_states[1:-1]:
             state = model.model.decoder.layernorm(state)
-            logits, boxes = model.class_labels_classifier(state), model.bbox_predictor(state)
-            yield model.loss_function(logits, targets, state.device, boxes.sigmoid(), model.config)[
-                0
-            ]
+            logits = model.class_labels_classifier(state)
+            boxes = model.bbox_predictor(state).sigmoid()
+            loss, *_ = model.loss_function(logits, targets, state.device, boxes, model.config)
+            yield loss
 
 
 def _photos(data: Annotations, split: int) -> np.ndarray:

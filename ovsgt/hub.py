@@ -1,9 +1,9 @@
 """Pretrained models, by their name on the Hugging Face Hub or from a folder."""
 
-import hashlib
 from pathlib import Path
 from typing import Any
 
+from ovsgt import files
 from ovsgt.errors import ModelError
 
 
@@ -27,8 +27,7 @@ def revision(name: str) -> str:
         weights = Path(cached_file(name, "model.safetensors") or name)
     except (OSError, ValueError) as error:
         raise _unavailable(name, error) from None
-    with weights.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()[:16]
+    return files.content_digest(weights)
 
 
 def check_revision(name: str, found: str, expected: str) -> None:

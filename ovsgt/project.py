@@ -1,15 +1,19 @@
 """Laying out a DVC project outside the checkout, and running DVC in one."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+from ovsgt import files
 from ovsgt.errors import InputError
 
 PACKAGE = Path(__file__).parent
-COPIED = (
+# A wheel carries the repository's files inside the package (see pyproject.toml).
+SOURCE = PACKAGE / "pipeline" if (PACKAGE / "pipeline").is_dir() else PACKAGE.parent
+USERS_OWN = (
     "params.yaml",
     "presets",
     "tables.yaml",
@@ -20,7 +24,7 @@ COPIED = (
     ".dvc/config",
     ".dvc/.gitignore",
 )
-LINKED = ("stages", "dvc.yaml")
+DETECTOR = Path("data/detector")
 DVC = (sys.executable, "-m", "dvc")
 
 
@@ -30,28 +34,42 @@ def environment() -> dict[str, str]:
     return os.environ | {"PATH": path}
 
 
+def init(folder: Path) -> None:
+    """Make a project, or bring one up to this release. Nothing of the user's is replaced.
+
+    Code is linked, so that an upgrade invalidates stale outputs. `dvc.yaml` is a copy, because
+    DVC cannot follow a link in a commit.
+    """
+    if folder.exists() and any(folder.iterdir()) and not (folder / "stages").is_symlink():
+        raise InputError(f"{folder}: not empty; name a new folder")
+    for name in USERS_OWN:
+        if not (folder / name).exists():
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            copy = shutil.copytree if (SOURCE / name).is_dir() else shutil.copyfile
+            copy(SOURCE / name, folder / name)
+    theirs, ours = _sections(folder), _sections(SOURCE)
+    with (folder / "params.yaml").open("a", encoding="utf-8") as file:
+        file.writelines(f"\n{text}" for name, text in ours.items() if name not in theirs)
+    files.write_bytes(folder / "dvc.yaml", (SOURCE / "dvc.yaml").read_bytes())
+    for link, target in (folder / "ovsgt", PACKAGE), (folder / "stages", SOURCE / "stages"):
+        link.unlink(missing_ok=True)
+        link.symlink_to(target.resolve(), target_is_directory=True)
+    subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
+
+
+def _sections(folder: Path) -> dict[str, str]:
+    """The text of each section of `params.yaml`, comments included."""
+    with files.open_text(folder / "params.yaml") as file:
+        return {m[1]: m[0] for m in re.finditer(r"^(\w+):.*\n(?: .*\n?)*", file.read(), re.M)}
+
+
 def finetune() -> int:
     """Add the optional stage to the project here, and run it. Returns DVC's exit status."""
-    stages, link = Path("stages/finetune.yaml"), Path("finetune/dvc.yaml")
-    if not stages.exists():
-        raise InputError(f"no {stages} here; run this in a checkout, or a folder from `ovsgt init`")
-    if not link.exists():
-        link.parent.mkdir(exist_ok=True)
-        link.symlink_to(".." / stages)
-    return subprocess.call([*DVC, "repro", link], env=environment())
-
-
-def init(folder: Path) -> None:
-    """The user's own files are copies. Code is linked, so an upgrade invalidates stale outputs."""
-    if folder.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder}: not empty; name a new folder")
-    # A wheel carries the repository's files inside the package (see pyproject.toml).
-    source = PACKAGE / "pipeline" if (PACKAGE / "pipeline").is_dir() else PACKAGE.parent
-    for name in COPIED:
-        (folder / name).parent.mkdir(parents=True, exist_ok=True)
-        (shutil.copytree if (source / name).is_dir() else shutil.copyfile)(
-            source / name, folder / name
-        )
-    for name, target in {"ovsgt": PACKAGE, **{name: source / name for name in LINKED}}.items():
-        (folder / name).symlink_to(target.resolve(), target_is_directory=target.is_dir())
-    subprocess.run(["git", "init", "--quiet"], cwd=folder, check=True)
+    stages = Path("finetune/dvc.yaml")
+    if not Path("stages").is_dir() or not (section := _sections(Path()).get("finetune")):
+        raise InputError("no params.yaml with a finetune section here; run `ovsgt init .` first")
+    start = re.search(r"^ +model: *['\"]?([^'\"#\n]*)", section, re.M)
+    if start and Path(start[1].strip()).resolve() == DETECTOR.resolve():
+        raise InputError(f"finetune.model: this stage replaces {DETECTOR}; start from a copy of it")
+    files.write_bytes(stages, Path("stages/finetune.yaml").read_bytes())
+    return subprocess.call([*DVC, "repro", stages], env=environment())

@@ -20,10 +20,14 @@ DETECTIONS = Path("data/detections.h5")
 GRAPHS = Path("data/graphs.h5")
 TEXT = Path("data/text.h5")
 MODEL = Path("data/model")
+WATCHED = Path("data/watched")
 METRICS = Path("metrics")
 
 
 def section(name: str) -> Any:
+    stages = Path("dvc.yaml"), Path(__file__).resolve().parents[1] / "dvc.yaml"
+    if len({path.read_text(encoding="utf-8") for path in stages}) > 1:
+        raise InputError("dvc.yaml is not that of the installed release; run `ovsgt init .`")
     with files.open_text(Path("params.yaml")) as file:
         try:
             return yaml.safe_load(file)[name]
@@ -35,19 +39,31 @@ def read_params(cls: type[T], name: str) -> T:
     return parse(cls, section(name), name)
 
 
+def check_watched(name: str, model: str) -> None:
+    """A folder that appeared after `watch` ran has no links yet, so DVC would miss its changes."""
+    if Path(model, "model.safetensors").exists() and not any(WATCHED.glob(f"{name}/model.*")):
+        raise InputError(
+            f"{model} is newer than {WATCHED / name}; delete the latter, and run again"
+        )
+
+
 def fingerprint(params: object, *inputs: Path) -> str:
-    """A digest of params, of the project's loaded code, and of the inputs' sizes and times."""
+    """A digest of params, of the project's loaded code, and of the inputs' bytes.
+
+    Their times would not do: an experiment's copy of the project gets new ones.
+    """
     ours = sorted(
         name for name in sys.modules if name.partition(".")[0] in ("ovsgt", "stages", "__main__")
     )
     code = [Path(str(sys.modules[name].__file__)).read_bytes() for name in ours]
-    return files.digest([params, code, *map(files.stamp, inputs)])
+    return files.digest([params, code, *map(files.content_digest, inputs)])
 
 
 @contextmanager
 def scratch(stage: str, key: str, leads: bool) -> Iterator[Path]:
     """A folder that outlives an interrupted stage. It is no output, so DVC leaves it alone."""
-    folder = Path(os.environ.get("DVC_ROOT", ".")) / ".scratch" / f"{stage}-{key}"
+    root = Path(os.environ.get("DVC_ROOT", ""), os.environ.get("OVSGT_SCRATCH", ".scratch"))
+    folder = root / f"{stage}-{key}"
     folder.mkdir(parents=True, exist_ok=True)
     yield folder
     if leads:

@@ -8,13 +8,23 @@ from ovsgt.detection.run import detect
 from ovsgt.errors import exit_on_error
 from ovsgt.scenes import Annotations
 from ovsgt.world import launch
-from stages.common import ANNOTATIONS, DETECTIONS, fingerprint, read_params, scratch, section
+from stages.common import (
+    ANNOTATIONS,
+    DETECTIONS,
+    check_watched,
+    fingerprint,
+    read_params,
+    scratch,
+    section,
+)
 
 if __name__ == "__main__":
     with exit_on_error():
         params, root = read_params(DetectorParams, "detector"), Path(section("data")["root"])
+        check_watched("detector", params.model)
         with launch("stages.detect") as world:
             annotations = files.load(ANNOTATIONS, Annotations)
-            key = fingerprint(params, ANNOTATIONS, *(root / p for p in annotations.photos if p))
+            photos = [files.stamp(root / photo) for photo in annotations.photos if photo]
+            key = fingerprint([params, photos], ANNOTATIONS)
             with scratch("detect", key, world.leads) as folder:
                 detect(annotations, root, params, DETECTIONS, world=world, scratch=folder)

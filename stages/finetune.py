@@ -7,17 +7,18 @@ from ovsgt.errors import exit_on_error
 from ovsgt.finetuning import FinetuneParams, finetune
 from ovsgt.scenes import Annotations
 from ovsgt.world import launch
-from stages.common import ANNOTATIONS, fingerprint, read_params, scratch, section
+from stages.common import ANNOTATIONS, check_watched, fingerprint, read_params, scratch, section
 
 DETECTOR = Path("data/detector")
 
 if __name__ == "__main__":
     with exit_on_error():
         params, root = read_params(FinetuneParams, "finetune"), Path(section("data")["root"])
+        check_watched("finetune", params.model)
         with launch("stages.finetune") as world:
             data = files.load(ANNOTATIONS, Annotations)
-            photos = (root / photo for photo in data.photos if photo)
-            key = fingerprint([params, hub.revision(params.model)], ANNOTATIONS, *photos)
+            photos = [files.stamp(root / photo) for photo in data.photos if photo]
+            key = fingerprint([params, hub.revision(params.model), photos], ANNOTATIONS)
             with scratch("finetune", key, world.leads) as folder:
                 history = finetune(data, root, params, DETECTOR, world=world, scratch=folder)
             if world.leads:

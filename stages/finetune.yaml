@@ -1,4 +1,4 @@
-# `ovsgt finetune` links finetune/dvc.yaml to this file, and runs it. Were it always there,
+# `ovsgt finetune` copies this file to finetune/dvc.yaml, and runs it. Were it always there,
 # `dvc status` and `dvc pull` would miss its output in every project that never fine-tunes.
 vars:
   - ../params.yaml

@@ -1,5 +1,6 @@
 """Graphs and text embeddings → a model folder."""
 
+from hashlib import sha256
 from pathlib import Path
 
 import pandas as pd
@@ -7,6 +8,7 @@ import pandas as pd
 from ovsgt import files
 from ovsgt.corpus import Corpus
 from ovsgt.errors import exit_on_error
+from ovsgt.model.network import Network
 from ovsgt.model.transformer import ModelParams
 from ovsgt.text import TextEmbeddings
 from ovsgt.training.losses import LossParams
@@ -35,17 +37,24 @@ def read_recipe() -> Recipe:
     )
 
 
+def save(network: Network, history: list[dict[str, float]]) -> None:
+    network.save(MODEL)
+    curves = pd.DataFrame(history).round(4).to_csv(index=False, lineterminator="\n")
+    files.write_text(METRICS / "training.csv", curves)
+    best = max(reversed(history), key=lambda row: row["validation"])
+    print(f"Kept epoch {best['epoch']}, the best on validation")
+
+
 if __name__ == "__main__":
     with exit_on_error():
         recipe = read_recipe()
-        start = sorted(Path(recipe.train.init).glob("model.*"))
-        key = fingerprint(recipe, ANNOTATIONS, DETECTIONS, GRAPHS, TEXT, *start)
-        with launch("stages.train") as world, scratch("train", key, world.leads) as folder:
+        with launch("stages.train") as world:
             corpus, text = Corpus(ANNOTATIONS, DETECTIONS, GRAPHS), files.load(TEXT, TextEmbeddings)
-            network, history = train(corpus, text, recipe, world=world, scratch=folder)
-            if world.leads:
-                network.save(MODEL)
-                curves = pd.DataFrame(history).round(4).to_csv(index=False, lineterminator="\n")
-                files.write_text(METRICS / "training.csv", curves)
-                best = max(reversed(history), key=lambda row: row["validation"])
-                print(f"Kept epoch {best['epoch']}, the best on validation")
+            # The features are too large to read for this, and change only with the scores.
+            detections = corpus.detector, sha256(corpus.confidence.data).digest()
+            start = sorted(Path(recipe.train.init).glob("model.*"))
+            key = fingerprint([recipe, detections], ANNOTATIONS, GRAPHS, TEXT, *start)
+            with scratch("train", key, world.leads) as folder:
+                network, history = train(corpus, text, recipe, world=world, scratch=folder)
+                if world.leads:
+                    save(network, history)

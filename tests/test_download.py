@@ -1,12 +1,14 @@
 import hashlib
 import io
 import json
+import shutil
 import tarfile
 import threading
 import zipfile
 from dataclasses import replace
 from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -80,11 +82,15 @@ def test_photos_can_be_added_later_and_nothing_is_fetched_twice(site, tmp_path):
     assert fetch("gqa", "--no-photos").output.startswith("gqa is 45 MB")
     assert not (tmp_path / "gqa" / "images").exists()
     (site / "sceneGraphs.zip").unlink()
+    shutil.rmtree(tmp_path / "gqa-downloads")
     (edited := tmp_path / "gqa" / "val_sceneGraphs.json").write_text(
         text := edited.read_text().replace("cup", "mug")
     )
     assert fetch("gqa").output.startswith("gqa is 20.0 GB")
     assert read(tmp_path / "gqa").has_photo.all() and edited.read_text() == text
+    shutil.rmtree(tmp_path / "gqa-downloads")
+    (site / "images.zip").unlink()
+    assert fetch("gqa").exit_code == 0
 
 
 def test_vg150_is_found_at_any_depth_of_its_archive_and_links_are_left_out(site, tmp_path):
@@ -117,6 +123,9 @@ def test_only_a_file_with_the_right_checksum_is_kept(site, tmp_path):
     sources = download.DATA_SETS["gqa"]
     sources[0] = replace(sources[0], sha256="0" * 64)
     assert "SHA-256" in fetch("gqa").output and not list((tmp_path / "gqa-downloads").iterdir())
+    (own := tmp_path / "gqa-downloads" / "sceneGraphs.zip").write_text("Another release")
+    assert f"{own}: its SHA-256" in fetch("gqa").output and own.exists()
+    own.unlink()
     digest = hashlib.sha256((site / "sceneGraphs.zip").read_bytes()).hexdigest()
     sources[0] = replace(sources[0], sha256=digest)
     assert fetch("gqa").exit_code == 0
@@ -129,3 +138,6 @@ def test_a_wrong_archive_is_named(site, fault):
         path.write_text("<html>Moved</html>")
     result = fetch("gqa")
     assert result.exit_code == 1 and fault in result.output
+    if "holds" in fault:
+        Path("gqa/val_sceneGraphs.json").write_text("{}")
+        assert fetch("gqa", "--no-photos").exit_code == 0

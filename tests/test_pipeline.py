@@ -110,10 +110,13 @@ def test_fine_tuning_runs_only_on_request_and_changed_weights_are_noticed(clone,
     values["finetune"] |= {"model": str(tiny_detr), "short_side": 64, "epochs": 1, "batch_size": 10}
     values["detector"]["model"] = "data/detector"
     (clone / "params.yaml").write_text(yaml.safe_dump(values))
+    run(clone, "dvc", "repro", "watch")  # Too early: the folder is not there yet.
     assert (
         "Kept epoch 1"
         in run(clone, sys.executable, "-m", "ovsgt", "finetune", OVSGT_PROCESSES="2").stdout
     )
+    assert "delete the latter" in run(clone, "dvc", "repro", "detect", check=False).stderr
+    shutil.rmtree(clone / "data" / "watched" / "detector")
     assert stages_run(clone, "repro", "detect") == ["watch", "detect"]
     assert stages_run(clone, "repro", "detect") == []
 

@@ -8,6 +8,7 @@ import pytest
 import yaml
 
 from ovsgt.errors import InputError
+from ovsgt.project import init
 from ovsgt.tables import layout
 from ovsgt.tables.printed import COLUMNS, PRINTED
 from ovsgt.tables.rows import Plan
@@ -127,9 +128,13 @@ def test_tables_detect_once_go_on_after_a_failure_and_leave_the_workspace(
         command = sys.executable, "-m", "ovsgt", "tables", "-S", "model.layers=1", *arguments
         return run(tmp_path, *command, check=check)
 
+    init(tmp_path)
+    shutil.rmtree(tmp_path / "data" / "demo")
+    small_demo(tmp_path / "data" / "demo")
     write_rows("many")
     models = {"detector.model": str(tiny_detr), "text.model": str(tiny_clip)}
-    project.create(tmp_path, models | {"detector.short_side": 64})
+    project.configure(tmp_path, models | {"detector.short_side": 64})
+    project.commit(tmp_path)
     assert "param graph.k is 'many'" in tables(check=False).stderr
     write_rows(2)
     project.commit(tmp_path)
@@ -148,3 +153,6 @@ def test_tables_detect_once_go_on_after_a_failure_and_leave_the_workspace(
         [float(a["R@50"]), float(b["R@50"])], abs=0.006
     )
     assert b["experiments"] in run(tmp_path, "dvc", "exp", "show", "--csv").stdout
+    command = "dvc", "plots", "diff", a["experiments"], b["experiments"], "--json"
+    (plot,) = json.loads(run(tmp_path, *command).stdout)["data"]["Validation PredCls confusions"]
+    assert len(plot["revisions"]) == 2

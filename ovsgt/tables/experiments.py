@@ -12,9 +12,9 @@ from typing import Any
 
 import joblib
 
-from ovsgt import project
+from ovsgt import files, project
 from ovsgt.errors import InputError
-from ovsgt.tables.rows import Plan, Run
+from ovsgt.tables.rows import Plan, Run, code_digest
 
 LOGS = Path(".scratch/tables")
 
@@ -45,13 +45,20 @@ def results(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
     }
 
 
+def _remove(name: str) -> None:
+    subprocess.run([*project.DVC, "exp", "remove", "--quiet", name], check=True)
+
+
 def _experiment(
     plan: Plan, run: Run, name: str, starting: threading.Lock, target: str, **variables: str
 ) -> None:
     """Reproduce `target`. DVC stashes the workspace as it starts, so starts take turns."""
     command = [*project.DVC, "exp", "run", "--temp", "--name", name, target]
     command += [part for override in run.overrides for part in ("-S", override)]
-    environment = project.environment() | variables | {"PYTHONUNBUFFERED": "1"}
+    # Rows that differ only in scoring must not share a checkpoint while they run side by side.
+    scratch = Path(os.environ.get("OVSGT_SCRATCH", LOGS), name)
+    environment = project.environment() | variables
+    environment |= {"PYTHONUNBUFFERED": "1", "OVSGT_SCRATCH": str(scratch.resolve())}
     log, start = LOGS / f"{name}.log", time.monotonic()
     with starting, log.open("wb") as file:
         plan.check_unchanged()
@@ -63,6 +70,10 @@ def _experiment(
         lines = log.read_text(errors="replace").splitlines() or ["no output"]
         ours = [line[line.index("error: ") + 7 :] for line in lines if "error: " in line]
         raise InputError(f"{name} failed: {(ours or lines)[-1]} (the whole output is in {log})")
+    files.remove(scratch)
+    if Path("ovsgt").is_symlink() and code_digest() != plan.code:  # Linked code is not copied.
+        _remove(name)
+        raise InputError(f"the code changed while {name} ran; run this again")
     print(f"Finished {name} in {time.monotonic() - start:.0f} s", flush=True)
 
 
@@ -76,10 +87,11 @@ def run_all(plan: Plan, runs: Sequence[Run], devices: Sequence[str]) -> None:
             repr([v for p, v in run.params.items() if p.startswith(("data.", "detector."))]): run
             for run in runs
         }
-        for run in inputs.values():
-            name = f"detect-{time.time_ns()}"
-            _experiment(plan, run, name, starting, "detect")
-            subprocess.run([*project.DVC, "exp", "remove", "--quiet", name], check=True)
+        for key, run in inputs.items():
+            name = f"detect-{files.digest(key)[:6]}"
+            if name not in finished():
+                _experiment(plan, run, name, starting, "detect")
+            _remove(name)
 
     def work(device: str) -> None:
         cores = max(joblib.cpu_count(only_physical_cores=True) // len(devices), 1)
@@ -93,4 +105,7 @@ def run_all(plan: Plan, runs: Sequence[Run], devices: Sequence[str]) -> None:
             waiting.clear()
 
     with ThreadPoolExecutor(len(devices)) as pool:
-        list(pool.map(work, devices))
+        try:
+            list(pool.map(work, devices))
+        finally:
+            waiting.clear()

@@ -84,7 +84,7 @@ def _caption(plan: Plan, table: str, results: Results) -> str:
         f"Rows start from {', '.join([plan.file.preset, *plan.file.set])}, except our defaults",
     ]
     if changed:
-        sentences.append(f"All rows have {', '.join(changed)}")
+        sentences.append(f"Unless a row sets its own: {', '.join(changed)}")
     if several := [n for name in plan.tables[table] if (n := len(plan.runs_of(name))) > 1]:
         sentences.append(f"± is the standard deviation over {each(iter(several))} seeds")
     return ". ".join(sentences) + "."

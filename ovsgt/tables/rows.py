@@ -60,7 +60,7 @@ class _UniqueKeys(yaml.SafeLoader):
 
 def _read(path: Path, shape: Any) -> Any:
     if not path.exists():
-        raise InputError(f"no {path} here; run this in a checkout, or a folder from `ovsgt init`")
+        raise InputError(f"no {path} here; run `ovsgt init .` first")
     with files.open_text(path) as file:
         try:
             return msgspec.convert(yaml.load(file, _UniqueKeys), shape)

@@ -3,7 +3,7 @@
 import io
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from copy import deepcopy
 from pathlib import Path
 from typing import Any, Literal
@@ -111,8 +111,10 @@ def fit(
     """
     params, world, device = examples.loop, examples.world, examples.world.device
     precision = resolve(params.precision, device)
-    trained = [weight for weight in objective.parameters() if weight.requires_grad]
-    shares = {w: objective.rate(name) for name, w in objective.named_parameters()}
+    trained: list[Tensor] = [weight for weight in objective.parameters() if weight.requires_grad]
+    shares: dict[Tensor, float] = {
+        w: objective.rate(name) for name, w in objective.named_parameters()
+    }
     groups = [
         {"params": [weight for weight in trained if shares[weight] == share], "share": share}
         for share in sorted({shares[weight] for weight in trained})
@@ -196,7 +198,7 @@ def fit(
 
 
 @torch.no_grad()
-def _swap(weights: list[nn.Parameter], means: list[Tensor]) -> None:
+def _swap(weights: Sequence[Tensor], means: Sequence[Tensor]) -> None:
     """Exchange the weights with their means, if there are any."""
     for weight, mean in zip(weights, means, strict=False):
         own = weight.clone()
