@@ -51,8 +51,9 @@ class Evaluator:
     ) -> None:
         self.corpus, self.network, self.world = corpus, network, world
         data = corpus.annotations
+        unused = set(data.predicates) - {*network.card.predicates, *network.card.held_out}
         scorer = PredicateScorer(
-            network, data.predicates, torch.from_numpy(text.predicates), params
+            network, data.predicates, torch.from_numpy(text.predicates), params, unused
         )
         self.predictor = Predictor(corpus, scorer, text.names, params)
         self.train = data.take(data.split(TRAIN))

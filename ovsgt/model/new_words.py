@@ -6,7 +6,7 @@ words, which the network can judge, and a remainder, which only the objects' nam
 `docs/method.md` says on which words the coefficients were fitted.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 import torch
 from torch import Tensor
@@ -22,6 +22,8 @@ NAMES_AT_MOST = 5.0  # Else a noun among the predicates would take every pair th
 DOUBT = 0.9  # For a pair that no seen word explains.
 FREQUENCY = 0.25  # For a word that is likely to be common.
 BUDGET = 24  # Up to this many new words count in full.
+TOLL = 0.055  # The most of train's relations that all new words together may take from seen ones.
+UNUSED = 3.0  # Off a word that train's annotators could have used, and never did.
 TYPICAL_PAIRS = 2000
 
 
@@ -47,11 +49,29 @@ def _crowding(nearness: Tensor) -> Tensor:
     return 2 * excess + excess.max() / 2
 
 
+def _excess(challenge: Tensor, counted: Tensor, bonus: Tensor) -> Tensor:
+    """How far the new words' best scores [E] must fall to stay within `TOLL`.
+
+    A pair that they take costs the chance that its best seen word was right, by `counted` [E, K].
+    """
+    best, word = (counted.log() + bonus).max(dim=1)
+    margins, order = (challenge - best).sort(descending=True)
+    tolls = counted.gather(1, word[:, None])[order, 0].cumsum(dim=0) / len(margins)
+    return torch.where(tolls > TOLL, margins, 0).amax().clamp(min=0)
+
+
 class NewWords:
     def __init__(
-        self, network: Network, counts: Counts, phrases: Sequence[str], vectors: Tensor
+        self,
+        network: Network,
+        counts: Counts,
+        bonus: Tensor,
+        phrases: Sequence[str],
+        vectors: Tensor,
+        unused: Collection[str] = (),
     ) -> None:
-        """For n `phrases` with unit `vectors` [n, T]."""
+        """For n `phrases` with unit `vectors` [n, T], beside seen words with a log `bonus` [K]."""
+        self.ceiling = bonus.median()  # A sure new word scores as a sure ordinary one does.
         seen = network.predicate_vectors(network.predicates)
         # What the network says of a rare word is noisy, so a blend leans on it less.
         blend = _ridge(seen, vectors, 0.05 + 3 / network.frequencies)
@@ -60,7 +80,8 @@ class NewWords:
         # Every term is measured against train's typical pairs, so that all words start level.
         subjects, objects = _typical_pairs(network.triples)
         per_root = blend / (counts.shares + 0.5 / len(seen)).sqrt()[:, None]
-        typical = counts.probabilities(subjects, objects).sqrt() @ per_root
+        counted = counts.probabilities(subjects, objects)
+        typical = counted.sqrt() @ per_root
         spread = typical.std(dim=0, correction=0).clamp(min=0.05)
         self.to_fit, self.usual_fit = per_root / spread, typical.mean(dim=0) / spread
 
@@ -72,21 +93,26 @@ class NewWords:
 
         frequency = _log_frequency(network, phrases, torch.cat([seen, vectors]))
         self.prior = BIAS + FREQUENCY * frequency - _crowding((seen @ vectors.T).amax(dim=0))
+        self.prior -= UNUSED * vectors.new_tensor([phrase in unused for phrase in phrases])
+
+        as_subject, as_object = self.by_name(names)
+        logits = self._logits(counted.log(), as_subject[subjects] + as_object[objects])
+        self.prior -= _excess(logits.amax(dim=1), counted, bonus)
 
     def by_name(self, names: Tensor) -> tuple[Tensor, Tensor]:
         """What names [V, T] say of each word [V, n], as the subject and as the object."""
         subject, object_ = self.usual_names
         return (names - subject) @ self.on_subject, (names - object_) @ self.on_object
 
-    def __call__(self, log_p: Tensor, by_name: Tensor, most: Tensor | float = 0) -> Tensor:
-        """log p(word | related) [E, n], from the seen words' [E, K] and both names' `by_name`.
-
-        The result levels off at `most`.
-        """
+    def _logits(self, log_p: Tensor, by_name: Tensor) -> Tensor:
         fit = torch.addmm(-self.usual_fit, (log_p / 2).exp(), self.to_fit)
-        logits = by_name.tanh_().mul_(NAMES_AT_MOST).add_(self.prior - most)
+        logits = by_name.tanh_().mul_(NAMES_AT_MOST).add_(self.prior)
         logits.add_(F.softplus(fit, beta=2).add_(1e-6).log_(), alpha=FIT)
-        return F.logsigmoid(logits.sub_(DOUBT * log_p.amax(dim=1, keepdim=True))).add_(most)
+        return logits.sub_(DOUBT * log_p.amax(dim=1, keepdim=True))
+
+    def __call__(self, log_p: Tensor, by_name: Tensor) -> Tensor:
+        """log p(word | related) [E, n], from the seen words' [E, K] and both names' `by_name`."""
+        return F.logsigmoid(self._logits(log_p, by_name).sub_(self.ceiling)).add_(self.ceiling)
 
     def as_paraphrase(self, log_scores: Tensor) -> Tensor:
         """The blend's own log score [E, n], from the seen words' [E, K]: a new word's floor.

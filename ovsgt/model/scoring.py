@@ -1,6 +1,6 @@
 """From fused edges to a score for each predicate that the user offers."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Literal
 
 import torch
@@ -58,16 +58,26 @@ class PredicateScorer:
     """
 
     def __init__(
-        self, network: Network, predicates: Sequence[str], embeddings: Tensor, params: ScoringParams
+        self,
+        network: Network,
+        predicates: Sequence[str],
+        embeddings: Tensor,
+        params: ScoringParams,
+        unused: Collection[str] = (),
     ) -> None:
-        """`embeddings` [P, T] is read only for the words that are new."""
+        """`embeddings` [P, T] is read only for the words that are new.
+
+        Of those, the `unused` were on offer to train's annotators, and so are known to be rare.
+        """
         self.network, self.params, self.size = network, params, len(predicates)
         self.seen = len(network.predicates)
         self.counts = Counts(network.triples, len(network.names), self.seen)
         places = torch.from_numpy(words.lookup(predicates, network.card.predicates)).long()
         new = (places < 0).nonzero()[:, 0]
         places[new] = self.seen + torch.arange(len(new))
-        self.places = places.to(network.device)
+        self.places, self.scored = places.to(network.device), self.seen + len(new)
+        weights = 1 + params.balance * (self.seen * self.counts.shares) ** -RARITY
+        self.bonus = (weights / (weights @ self.counts.shares)).log()
 
         self.vectors, self.new_words = network.seen_vectors(), None
         vectors = network.predicate_vectors(
@@ -77,12 +87,7 @@ class PredicateScorer:
             self.vectors = torch.cat([self.vectors, vectors])
         elif len(new):
             phrases = [predicates[p] for p in new.tolist()]
-            self.new_words = NewWords(network, self.counts, phrases, vectors)
-
-        weights = 1 + params.balance * (self.seen * self.counts.shares) ** -RARITY
-        self.bonus = (weights / (weights @ self.counts.shares)).log()
-        self.ceiling = self.bonus.median()  # A sure new word scores as a sure ordinary one does.
-        self.scored = self.seen + len(new)
+            self.new_words = NewWords(network, self.counts, self.bonus, phrases, vectors, unused)
 
 
 class EdgeScores:
@@ -121,7 +126,7 @@ class EdgeScores:
             by_name = self.as_subject[self.subjects[edges]].add_(
                 self.as_object[self.objects[edges]]
             )
-            new = scorer.new_words(own, by_name, scorer.ceiling)
+            new = scorer.new_words(own, by_name)
             new = torch.maximum(new, scorer.new_words.as_paraphrase(seen))
         return torch.cat([seen, new.add_(scorer.params.novelty)], dim=1), related
 
