@@ -36,7 +36,7 @@ class Line:
 
     def cells(self, columns: Sequence[str]) -> list[str]:
         def cell(values: list[float]) -> str:
-            spread = f" ± {statistics.stdev(values):.1f}" if len(values) > 1 else ""
+            spread = f" ± {statistics.stdev(values):.1f}" if len(set(values)) > 1 else ""
             return f"{statistics.mean(values):.1f}{spread}"
 
         return [cell(self.figures[c]) if c in self.figures else "" for c in columns]
