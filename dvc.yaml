@@ -16,16 +16,16 @@ stages:
       - ${data.root}
       - stages/prepare.py
       - stages/common.py
-      - ovsgt/boxes.py
-      - ovsgt/errors.py
-      - ovsgt/files.py
-      - ovsgt/formats
-      - ovsgt/params.py
-      - ovsgt/photos.py
-      - ovsgt/prepare.py
-      - ovsgt/ragged.py
-      - ovsgt/scenes.py
-      - ovsgt/words.py
+      - ovsgt/core/boxes.py
+      - ovsgt/core/errors.py
+      - ovsgt/runtime/files.py
+      - ovsgt/data/formats
+      - ovsgt/core/params.py
+      - ovsgt/data/photos.py
+      - ovsgt/data/prepare.py
+      - ovsgt/core/ragged.py
+      - ovsgt/core/scenes.py
+      - ovsgt/core/words.py
     outs: [data/annotations.h5]
 
   detect:
@@ -41,15 +41,15 @@ stages:
       - stages/detect.py
       - stages/common.py
       - ovsgt/detection
-      - ovsgt/errors.py
-      - ovsgt/files.py
-      - ovsgt/hub.py
-      - ovsgt/params.py
-      - ovsgt/photos.py
-      - ovsgt/ragged.py
-      - ovsgt/scenes.py
-      - ovsgt/words.py
-      - ovsgt/world.py
+      - ovsgt/core/errors.py
+      - ovsgt/runtime/files.py
+      - ovsgt/runtime/hub.py
+      - ovsgt/core/params.py
+      - ovsgt/data/photos.py
+      - ovsgt/core/ragged.py
+      - ovsgt/core/scenes.py
+      - ovsgt/core/words.py
+      - ovsgt/runtime/distributed.py
     outs: [data/detections.h5]
 
   graphs:
@@ -61,15 +61,15 @@ stages:
       - data/detections.h5
       - stages/graphs.py
       - stages/common.py
-      - ovsgt/boxes.py
+      - ovsgt/core/boxes.py
       - ovsgt/detection/store.py
-      - ovsgt/errors.py
-      - ovsgt/files.py
+      - ovsgt/core/errors.py
+      - ovsgt/runtime/files.py
       - ovsgt/graphs
-      - ovsgt/params.py
-      - ovsgt/ragged.py
-      - ovsgt/scenes.py
-      - ovsgt/words.py
+      - ovsgt/core/params.py
+      - ovsgt/core/ragged.py
+      - ovsgt/core/scenes.py
+      - ovsgt/core/words.py
     outs: [data/graphs.h5]
 
   embed:
@@ -81,15 +81,15 @@ stages:
       - data/watched/text
       - stages/embed.py
       - stages/common.py
-      - ovsgt/errors.py
-      - ovsgt/files.py
-      - ovsgt/hub.py
-      - ovsgt/params.py
-      - ovsgt/ragged.py
-      - ovsgt/scenes.py
-      - ovsgt/text.py
-      - ovsgt/words.py
-      - ovsgt/world.py
+      - ovsgt/core/errors.py
+      - ovsgt/runtime/files.py
+      - ovsgt/runtime/hub.py
+      - ovsgt/core/params.py
+      - ovsgt/core/ragged.py
+      - ovsgt/core/scenes.py
+      - ovsgt/encoders/text.py
+      - ovsgt/core/words.py
+      - ovsgt/runtime/distributed.py
     outs: [data/text.h5]
 
   train:
@@ -104,27 +104,27 @@ stages:
       - ${train.init}
       - stages/train.py
       - stages/common.py
-      - ovsgt/boxes.py
-      - ovsgt/corpus.py
+      - ovsgt/core/boxes.py
+      - ovsgt/graphs/dataset.py
       - ovsgt/detection/features.py
       - ovsgt/detection/store.py
-      - ovsgt/errors.py
+      - ovsgt/core/errors.py
       - ovsgt/evaluation/ceilings.py
       - ovsgt/evaluation/metrics.py
       - ovsgt/evaluation/tasks.py
-      - ovsgt/files.py
+      - ovsgt/runtime/files.py
       - ovsgt/graphs
-      - ovsgt/hub.py
-      - ovsgt/inference.py
+      - ovsgt/runtime/hub.py
+      - ovsgt/decoding/objects.py
       - ovsgt/model
-      - ovsgt/params.py
-      - ovsgt/ragged.py
-      - ovsgt/ranking.py
-      - ovsgt/scenes.py
-      - ovsgt/text.py
+      - ovsgt/core/params.py
+      - ovsgt/core/ragged.py
+      - ovsgt/decoding/ranking.py
+      - ovsgt/core/scenes.py
+      - ovsgt/encoders/text.py
       - ovsgt/training
-      - ovsgt/words.py
-      - ovsgt/world.py
+      - ovsgt/core/words.py
+      - ovsgt/runtime/distributed.py
     outs:
       - data/model
       - metrics/training.csv: {cache: false}
@@ -141,28 +141,28 @@ stages:
       - data/model
       - stages/evaluate.py
       - stages/common.py
-      - ovsgt/boxes.py
-      - ovsgt/corpus.py
+      - ovsgt/core/boxes.py
+      - ovsgt/graphs/dataset.py
       - ovsgt/detection/features.py
       - ovsgt/detection/store.py
-      - ovsgt/errors.py
+      - ovsgt/core/errors.py
       - ovsgt/evaluation
-      - ovsgt/files.py
-      - ovsgt/formats
+      - ovsgt/runtime/files.py
+      - ovsgt/data/formats
       - ovsgt/graphs
-      - ovsgt/hub.py
-      - ovsgt/inference.py
+      - ovsgt/runtime/hub.py
+      - ovsgt/decoding/objects.py
       - ovsgt/model
-      - ovsgt/params.py
-      - ovsgt/photos.py
-      - ovsgt/prediction/drawing.py
-      - ovsgt/prediction/scene_graph.py
-      - ovsgt/ragged.py
-      - ovsgt/ranking.py
-      - ovsgt/scenes.py
-      - ovsgt/text.py
-      - ovsgt/words.py
-      - ovsgt/world.py
+      - ovsgt/core/params.py
+      - ovsgt/data/photos.py
+      - ovsgt/viz/drawing.py
+      - ovsgt/viz/scene_graph.py
+      - ovsgt/core/ragged.py
+      - ovsgt/decoding/ranking.py
+      - ovsgt/core/scenes.py
+      - ovsgt/encoders/text.py
+      - ovsgt/core/words.py
+      - ovsgt/runtime/distributed.py
     outs:
       - data/export
       - data/gallery

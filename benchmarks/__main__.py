@@ -12,12 +12,12 @@ import typer
 
 from benchmarks import generate, plain_metrics
 from benchmarks.harness import configure, python, report, temporary_project
-from ovsgt import files
+from ovsgt.core.scenes import Annotations
+from ovsgt.data.formats import jsonl
+from ovsgt.data.formats.records import to_records
+from ovsgt.data.photos import SUFFIXES
 from ovsgt.evaluation.metrics import first_hits, recalls
-from ovsgt.formats import jsonl
-from ovsgt.formats.records import to_records
-from ovsgt.photos import SUFFIXES
-from ovsgt.scenes import Annotations
+from ovsgt.runtime import files
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, no_args_is_help=True)
 
@@ -121,7 +121,7 @@ def predict(photos: Path, count: int = 20) -> None:
     """Prediction on real PHOTOS, beside transformers' DETR alone; and the command's start."""
     import ovsgt
     from benchmarks.plain_detect import PlainDetector
-    from ovsgt.photos import read_photo
+    from ovsgt.data.photos import read_photo
     from ovsgt.prediction.model import Request
 
     paths, model = _some_photos(photos, count), ovsgt.load()

@@ -15,19 +15,19 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ovsgt import files
-from ovsgt.corpus import Corpus
 from ovsgt.detection.features import unpack
+from ovsgt.encoders.text import TextEmbeddings
+from ovsgt.graphs.dataset import Corpus
 from ovsgt.model import geometry
-from ovsgt.model.layer import TransformerConv
 from ovsgt.model.network import Network
-from ovsgt.text import TextEmbeddings
+from ovsgt.model.unimp import TransformerConv
+from ovsgt.runtime import files
+from ovsgt.runtime.distributed import World, default_device
 from ovsgt.training.examples import RelationExamples
 from ovsgt.training.loop import fit
 from ovsgt.training.losses import TERMS, LossParams, Outcome
 from ovsgt.training.objective import RelationObjective
 from ovsgt.training.run import Recipe, new_network
-from ovsgt.world import World, default_device
 
 from torch_geometric.data import Data  # isort: skip - after ours, which quiets PyG's import
 from torch_geometric.loader import DataLoader  # isort: skip

@@ -8,11 +8,12 @@ import h5py
 import numpy as np
 from PIL import Image
 
-from ovsgt import files, ragged
+from ovsgt.core import ragged
+from ovsgt.core.scenes import Annotations, Scenes
+from ovsgt.data.formats.vg150 import CORRUPT_IDS
 from ovsgt.detection.features import CHANNELS
 from ovsgt.detection.store import Detections
-from ovsgt.formats.vg150 import CORRUPT_IDS
-from ovsgt.scenes import Annotations, Scenes
+from ovsgt.runtime import files
 
 VG_IMAGES, VG_TEST, VG_RELATED_TRAIN, VG_RELATED_TEST = 108_073, 32_422, 62_723, 26_446
 NAMES, PREDICATES, RELATIONS, CLASSES = 150, 50, 7, 91

@@ -13,7 +13,7 @@ from pathlib import Path
 import psutil
 import yaml
 
-from ovsgt import project
+from ovsgt.project import init as project
 
 REPOSITORY = Path(__file__).parents[1]
 

@@ -4,12 +4,12 @@ import h5py
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ovsgt import files
-from ovsgt.boxes import area, intersection, iou
+from ovsgt.core.boxes import area, intersection, iou
+from ovsgt.core.scenes import Annotations
 from ovsgt.detection.store import Detections
 from ovsgt.graphs.matching import name_similarity
 from ovsgt.graphs.structure import GraphParams
-from ovsgt.scenes import Annotations
+from ovsgt.runtime import files
 from stages.common import ANNOTATIONS, DETECTIONS, read_params
 
 

@@ -4,8 +4,8 @@ from collections import Counter
 
 import numpy as np
 
-from ovsgt.boxes import iou
-from ovsgt.scenes import Scenes
+from ovsgt.core.boxes import iou
+from ovsgt.core.scenes import Scenes
 
 VARIANTS = {"R": 1, "top3-R": 3, "ng-R": 10**9}
 

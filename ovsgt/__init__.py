@@ -8,16 +8,16 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from ovsgt.errors import InputError
+    from ovsgt.core.errors import InputError
     from ovsgt.prediction.model import Model, load
-    from ovsgt.prediction.scene_graph import SceneGraph
+    from ovsgt.viz.scene_graph import SceneGraph
 
 __all__ = ["InputError", "Model", "SceneGraph", "load"]
 
 _HOMES = {
-    "InputError": "errors",
+    "InputError": "core.errors",
     "Model": "prediction.model",
-    "SceneGraph": "prediction.scene_graph",
+    "SceneGraph": "viz.scene_graph",
     "load": "prediction.model",
 }
 

@@ -7,7 +7,7 @@ from typing import Annotated, Literal
 
 import typer
 
-from ovsgt.errors import InputError, exit_on_error, printable
+from ovsgt.core.errors import InputError, exit_on_error, printable
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -58,11 +58,11 @@ def predict(
     """Find the relations in photos."""
     from tqdm import tqdm
 
-    from ovsgt.params import parse
+    from ovsgt.core.params import parse
+    from ovsgt.core.words import read_words
     from ovsgt.prediction.folders import Boxes, Run, find_photos
     from ovsgt.prediction.model import Request, load
     from ovsgt.prediction.output import Output
-    from ovsgt.words import read_words
 
     failures = 0
     with exit_on_error():
@@ -93,7 +93,7 @@ def predict(
 @app.command()
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     """Lay out a DVC project for training, or bring one up to this release."""
-    from ovsgt import project
+    from ovsgt.project import init as project
 
     with exit_on_error():
         project.init(folder)
@@ -129,8 +129,8 @@ def download(
     photos: Annotated[bool, typer.Option(help="Without photos, only PredCls can run.")] = True,
 ) -> None:
     """Fetch a public data set into a folder that data.root accepts."""
-    from ovsgt.download import DATA_SETS, size, store_of
-    from ovsgt.download import download as fetch_all
+    from ovsgt.data.download import DATA_SETS, size, store_of
+    from ovsgt.data.download import download as fetch_all
 
     folder = (to or Path(data_set)).resolve()
     sources = [source for source in DATA_SETS[data_set] if photos or not source.photos]
@@ -160,7 +160,7 @@ def tables(
     dry: Annotated[bool, typer.Option("--dry", help="Only list the experiments.")] = False,
 ) -> None:
     """Run the rows of tables.yaml as DVC experiments, and write the paper's tables."""
-    from ovsgt.tables import experiments, layout, rows
+    from ovsgt.project.tables import experiments, layout, rows
 
     with exit_on_error():
         plan = rows.Plan(names or [], overrides or [], seeds)
@@ -177,7 +177,7 @@ def tables(
 @app.command()
 def finetune() -> None:
     """Fine-tune the detector on the project's data, as a DVC stage that writes data/detector."""
-    from ovsgt import project
+    from ovsgt.project import init as project
 
     with exit_on_error():
         raise SystemExit(project.finetune())
@@ -197,9 +197,9 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
 ) -> None:
     """Score anyone's predictions by the standard protocol and the paper's."""
+    from ovsgt.core.words import read_words
     from ovsgt.evaluation.metrics import KS
     from ovsgt.evaluation.score import score as score_files
-    from ovsgt.words import read_words
 
     with exit_on_error():
         vocabulary = None if predicates is None else read_words(predicates)

@@ -7,13 +7,13 @@ from pathlib import Path
 
 import torch
 
-from ovsgt import files, hub
-from ovsgt.errors import exit_on_error
+from ovsgt.core.errors import exit_on_error
+from ovsgt.core.scenes import Annotations
+from ovsgt.encoders.text import TextParams
 from ovsgt.evaluation.run import EvaluateParams
 from ovsgt.graphs.structure import GraphParams
 from ovsgt.model.network import Network
-from ovsgt.scenes import Annotations
-from ovsgt.text import TextParams
+from ovsgt.runtime import files, hub
 from ovsgt.training.run import trained_predicates
 from ovsgt.training.start import UNTRAINED
 from stages.common import ANNOTATIONS, read_params

@@ -9,9 +9,9 @@ from typing import Any, TypeVar
 
 import yaml
 
-from ovsgt import files
-from ovsgt.errors import InputError
-from ovsgt.params import parse
+from ovsgt.core.errors import InputError
+from ovsgt.core.params import parse
+from ovsgt.runtime import files
 
 T = TypeVar("T")
 

@@ -2,12 +2,12 @@
 
 from pathlib import Path
 
-from ovsgt import files
-from ovsgt.detection.detector import DetectorParams
+from ovsgt.core.errors import exit_on_error
+from ovsgt.core.scenes import Annotations
+from ovsgt.detection.detr import DetectorParams
 from ovsgt.detection.run import detect
-from ovsgt.errors import exit_on_error
-from ovsgt.scenes import Annotations
-from ovsgt.world import launch
+from ovsgt.runtime import files
+from ovsgt.runtime.distributed import launch
 from stages.common import (
     ANNOTATIONS,
     DETECTIONS,

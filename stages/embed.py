@@ -1,10 +1,10 @@
 """Predicates and object names → text embeddings."""
 
-from ovsgt import files
-from ovsgt.errors import exit_on_error
-from ovsgt.scenes import Annotations
-from ovsgt.text import TextParams, embed
-from ovsgt.world import default_device
+from ovsgt.core.errors import exit_on_error
+from ovsgt.core.scenes import Annotations
+from ovsgt.encoders.text import TextParams, embed
+from ovsgt.runtime import files
+from ovsgt.runtime.distributed import default_device
 from stages.common import ANNOTATIONS, TEXT, check_watched, read_params
 
 if __name__ == "__main__":

@@ -2,16 +2,16 @@
 
 from pathlib import Path
 
-from ovsgt import files
-from ovsgt.corpus import Corpus
-from ovsgt.errors import exit_on_error
+from ovsgt.core.errors import exit_on_error
+from ovsgt.core.scenes import TEST, VALIDATION
+from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.evaluation import gallery, report
 from ovsgt.evaluation.export import Export
 from ovsgt.evaluation.run import EvaluateParams, Evaluator
+from ovsgt.graphs.dataset import Corpus
 from ovsgt.model.network import Network
-from ovsgt.scenes import TEST, VALIDATION
-from ovsgt.text import TextEmbeddings
-from ovsgt.world import launch
+from ovsgt.runtime import files
+from ovsgt.runtime.distributed import launch
 from stages.common import (
     ANNOTATIONS,
     DETECTIONS,

@@ -2,11 +2,11 @@
 
 from pathlib import Path
 
-from ovsgt import files, hub
-from ovsgt.errors import exit_on_error
-from ovsgt.finetuning import FinetuneParams, finetune
-from ovsgt.scenes import Annotations
-from ovsgt.world import launch
+from ovsgt.core.errors import exit_on_error
+from ovsgt.core.scenes import Annotations
+from ovsgt.runtime import files, hub
+from ovsgt.runtime.distributed import launch
+from ovsgt.training.finetuning import FinetuneParams, finetune
 from stages.common import ANNOTATIONS, check_watched, fingerprint, read_params, scratch, section
 
 DETECTOR = Path("data/detector")

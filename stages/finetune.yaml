@@ -22,20 +22,20 @@ stages:
       - data/watched/finetune
       - stages/finetune.py
       - stages/common.py
-      - ovsgt/boxes.py
-      - ovsgt/detection/detector.py
+      - ovsgt/core/boxes.py
+      - ovsgt/detection/detr.py
       - ovsgt/detection/features.py
-      - ovsgt/errors.py
+      - ovsgt/core/errors.py
       - ovsgt/evaluation/ceilings.py
       - ovsgt/evaluation/metrics.py
-      - ovsgt/files.py
-      - ovsgt/finetuning.py
-      - ovsgt/hub.py
-      - ovsgt/params.py
-      - ovsgt/photos.py
-      - ovsgt/ragged.py
-      - ovsgt/scenes.py
+      - ovsgt/runtime/files.py
+      - ovsgt/training/finetuning.py
+      - ovsgt/runtime/hub.py
+      - ovsgt/core/params.py
+      - ovsgt/data/photos.py
+      - ovsgt/core/ragged.py
+      - ovsgt/core/scenes.py
       - ovsgt/training/loop.py
-      - ovsgt/words.py
-      - ovsgt/world.py
+      - ovsgt/core/words.py
+      - ovsgt/runtime/distributed.py
     outs: [data/detector]

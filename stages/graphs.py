@@ -1,11 +1,11 @@
 """Boxes → neighbours, eigenvectors and matches."""
 
-from ovsgt import files
+from ovsgt.core.errors import exit_on_error
+from ovsgt.core.scenes import Annotations
 from ovsgt.detection.store import Detections
-from ovsgt.errors import exit_on_error
 from ovsgt.graphs.build import build_graphs
 from ovsgt.graphs.structure import GraphParams
-from ovsgt.scenes import Annotations
+from ovsgt.runtime import files
 from stages.common import ANNOTATIONS, DETECTIONS, GRAPHS, read_params
 
 if __name__ == "__main__":

@@ -1,8 +1,8 @@
 """`data.root` → splits, vocabulary, boxes and relations."""
 
-from ovsgt import files
-from ovsgt.errors import exit_on_error
-from ovsgt.prepare import DataParams, prepare
+from ovsgt.core.errors import exit_on_error
+from ovsgt.data.prepare import DataParams, prepare
+from ovsgt.runtime import files
 from stages.common import ANNOTATIONS, read_params
 
 if __name__ == "__main__":

@@ -5,16 +5,16 @@ from pathlib import Path
 
 import pandas as pd
 
-from ovsgt import files
-from ovsgt.corpus import Corpus
-from ovsgt.errors import exit_on_error
+from ovsgt.core.errors import exit_on_error
+from ovsgt.encoders.text import TextEmbeddings
+from ovsgt.graphs.dataset import Corpus
 from ovsgt.model.network import Network
 from ovsgt.model.transformer import ModelParams
-from ovsgt.text import TextEmbeddings
+from ovsgt.runtime import files
+from ovsgt.runtime.distributed import launch
 from ovsgt.training.losses import LossParams
-from ovsgt.training.naming import NamingParams
+from ovsgt.training.namer import NamingParams
 from ovsgt.training.run import Recipe, TrainParams, train
-from ovsgt.world import launch
 from stages.common import (
     ANNOTATIONS,
     DETECTIONS,

@@ -10,8 +10,8 @@ import os
 import sys
 from pathlib import Path
 
-from ovsgt import files
-from ovsgt.errors import exit_on_error
+from ovsgt.core.errors import exit_on_error
+from ovsgt.runtime import files
 
 WATCHED = "model.safetensors", "config.json", "preprocessor_config.json"
 

@@ -6,9 +6,9 @@ os.environ.setdefault("OVSGT_DEVICE", "cpu")
 import hypothesis
 import pytest
 
-from ovsgt.detection.detector import DetectorParams
+from ovsgt.detection.detr import DetectorParams
 from ovsgt.detection.run import detect
-from ovsgt.text import TextParams, embed
+from ovsgt.encoders.text import TextParams, embed
 from tests.helpers import CPU, Workspace, read, section, small_demo
 
 hypothesis.settings.register_profile(

@@ -9,17 +9,17 @@ import torch
 import yaml
 
 from benchmarks import generate
-from ovsgt import files
-from ovsgt.corpus import Corpus
+from ovsgt.core.params import parse
+from ovsgt.data.prepare import DataParams, prepare
 from ovsgt.detection.store import Detections
+from ovsgt.encoders.text import TextEmbeddings
+from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.build import build_graphs
+from ovsgt.graphs.dataset import Corpus
 from ovsgt.graphs.structure import GraphParams
-from ovsgt.model.batch import Nodes
-from ovsgt.params import parse
-from ovsgt.prepare import DataParams, prepare
-from ovsgt.text import TextEmbeddings
+from ovsgt.runtime import files
+from ovsgt.runtime.distributed import World
 from ovsgt.training.run import Recipe, train
-from ovsgt.world import World
 
 REPOSITORY = Path(__file__).parents[1]
 DEMO = REPOSITORY / "data" / "demo"

@@ -8,11 +8,11 @@ from pathlib import Path
 import torch
 from torch.nn.parallel import DistributedDataParallel
 
-from ovsgt import files
-from ovsgt.corpus import Corpus
-from ovsgt.text import TextEmbeddings
+from ovsgt.encoders.text import TextEmbeddings
+from ovsgt.graphs.dataset import Corpus
+from ovsgt.runtime import files
+from ovsgt.runtime.distributed import launch
 from ovsgt.training import loop
-from ovsgt.world import launch
 from tests.helpers import Workspace
 from tests.test_training import PLAIN, first_examples
 

@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 import torch
 
-from ovsgt.detection.detector import Detector
+from ovsgt.detection.detr import Detector
 from ovsgt.model.network import Network
-from ovsgt.world import World
+from ovsgt.runtime.distributed import World
 from tests.helpers import CPU
 from tests.test_detection import params, sight
 from tests.test_training import evaluate, first_examples

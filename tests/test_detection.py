@@ -6,11 +6,11 @@ import torch
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModelForObjectDetection
 
-from ovsgt import files
-from ovsgt.boxes import iou
+from ovsgt.core.boxes import iou
+from ovsgt.core.errors import InputError
 from ovsgt.detection import features, run
-from ovsgt.detection.detector import Detector, DetectorParams, Resizer
-from ovsgt.errors import InputError
+from ovsgt.detection.detr import Detector, DetectorParams, Resizer
+from ovsgt.runtime import files
 from tests import tiny
 from tests.helpers import CPU, DEMO, read, read_lines, section, small_demo
 

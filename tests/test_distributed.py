@@ -3,7 +3,7 @@ import sys
 import pytest
 import torch
 
-from ovsgt import files
+from ovsgt.runtime import files
 from tests import rank
 from tests.helpers import CPU, REPOSITORY, Workspace, small_demo
 from tests.project import run

@@ -15,8 +15,8 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from benchmarks import generate
-from ovsgt import download
 from ovsgt.cli import app
+from ovsgt.data import download
 from tests.helpers import SHARED, needs_shared, read
 
 

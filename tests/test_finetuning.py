@@ -2,11 +2,11 @@ import numpy as np
 import pytest
 import torch
 
-from ovsgt import finetuning
-from ovsgt.detection.detector import Detector, DetectorParams, Preprocessor, load_detector
-from ovsgt.errors import InputError
-from ovsgt.finetuning import FinetuneParams, PhotoExamples, finetune, with_names
-from ovsgt.photos import read_photo
+from ovsgt.core.errors import InputError
+from ovsgt.data.photos import read_photo
+from ovsgt.detection.detr import Detector, DetectorParams, Preprocessor, load_detector
+from ovsgt.training import finetuning
+from ovsgt.training.finetuning import FinetuneParams, PhotoExamples, finetune, with_names
 from tests import tiny
 from tests.helpers import CPU, read, same_weights, section, small_demo
 

@@ -9,10 +9,10 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from benchmarks import generate
-from ovsgt.errors import InputError
-from ovsgt.formats import coco, jsonl, read_folder
-from ovsgt.formats.records import Object, Record, Relation, to_records, to_scenes
-from ovsgt.scenes import TEST, TRAIN, VALIDATION
+from ovsgt.core.errors import InputError
+from ovsgt.core.scenes import TEST, TRAIN, VALIDATION
+from ovsgt.data.formats import coco, jsonl, read_folder
+from ovsgt.data.formats.records import Object, Record, Relation, to_records, to_scenes
 from tests.helpers import SHARED, needs_shared, read
 
 

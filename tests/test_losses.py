@@ -6,7 +6,7 @@ from math import exp, log
 import pytest
 import torch
 
-from ovsgt.errors import InputError
+from ovsgt.core.errors import InputError
 from ovsgt.training import losses
 from tests.helpers import section
 

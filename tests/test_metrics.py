@@ -9,16 +9,16 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from benchmarks import plain_metrics
-from ovsgt import ragged
 from ovsgt.cli import app
-from ovsgt.errors import InputError
+from ovsgt.core import ragged
+from ovsgt.core.errors import InputError
+from ovsgt.core.scenes import Scenes
+from ovsgt.data.formats.jsonl import read_scenes
+from ovsgt.decoding.ranking import rank
 from ovsgt.evaluation.baseline import FrequencyBaseline
 from ovsgt.evaluation.ceilings import reachable
 from ovsgt.evaluation.metrics import first_hits, recalls
 from ovsgt.evaluation.score import score
-from ovsgt.formats.jsonl import read_scenes
-from ovsgt.ranking import rank
-from ovsgt.scenes import Scenes
 from tests.helpers import SHARED, batch_of, needs_shared, random_boxes, write_lines
 
 OBJECTS = [

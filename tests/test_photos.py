@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from ovsgt import photos
-from ovsgt.errors import InputError
+from ovsgt.core.errors import InputError
+from ovsgt.data import photos
 from tests.helpers import DEMO
 
 PHOTO = Image.open(DEMO / "images" / "train-000.png").convert("RGB")

@@ -10,10 +10,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from selenium import webdriver
 
-from ovsgt.formats.records import Object, Record, Relation
-from ovsgt.prediction import drawing
-from ovsgt.prediction.page import render_page
-from ovsgt.prediction.scene_graph import SceneGraph
+from ovsgt.data.formats.records import Object, Record, Relation
+from ovsgt.viz import drawing
+from ovsgt.viz.page import render_page
+from ovsgt.viz.scene_graph import SceneGraph
 from tests.helpers import random_boxes
 
 pairs = st.tuples(st.integers(0, 7), st.integers(0, 7)).filter(lambda pair: pair[0] != pair[1])

@@ -8,8 +8,8 @@ import pandas as pd
 import pytest
 import yaml
 
+from ovsgt.core.words import read_words
 from ovsgt.evaluation.score import score
-from ovsgt.words import read_words
 from tests import project, tiny
 from tests.helpers import REPOSITORY
 from tests.project import run, stages_run
@@ -95,7 +95,7 @@ def test_two_processes_detect_and_score_each_image_once(origin, clone):
     (clone / "data" / "detections.h5").unlink()
     patch = clone / "ovsgt" / "detection" / "run.py"
     patch.write_text(patch.read_text().replace("SHARD_PHOTOS = 64", "SHARD_PHOTOS = 7"))
-    patch = clone / "ovsgt" / "corpus.py"
+    patch = clone / "ovsgt" / "graphs" / "dataset.py"
     patch.write_text(patch.read_text().replace("10_000", "200"))
     for stage in "detect", "evaluate":
         run(clone, sys.executable, "-m", f"stages.{stage}", OVSGT_PROCESSES="2")

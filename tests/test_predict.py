@@ -10,11 +10,11 @@ import torch
 from PIL import Image
 
 import ovsgt
+from ovsgt.core.scenes import TEST
+from ovsgt.data.formats.records import to_records
+from ovsgt.decoding.ranking import Ranking
+from ovsgt.decoding.selection import sure_objects, sure_relations
 from ovsgt.evaluation.run import EvaluateParams, Evaluator
-from ovsgt.formats.records import to_records
-from ovsgt.prediction.selection import sure_objects, sure_relations
-from ovsgt.ranking import Ranking
-from ovsgt.scenes import TEST
 from tests import tiny
 from tests.helpers import CPU, DEMO, random_boxes, read_lines, section
 
@@ -95,7 +95,7 @@ def test_any_names_and_none_may_be_mixed(model):
 
 def test_the_text_encoder_is_loaded_only_for_words_never_met(trained, model, monkeypatch):
     first = model.predict(PHOTO, predicates=["Parked_in-front of", "on"], top=20)
-    monkeypatch.setattr("ovsgt.prediction.lexicon.TextEncoder", None)
+    monkeypatch.setattr("ovsgt.encoders.word_cache.TextEncoder", None)
     again = ovsgt.load(trained.folder / "model", precision="fp32")
     assert again.predict(PHOTO, predicates="parked in front of,on", top=20) == first
     assert {r.predicate for r in again.predict(PHOTO, predicates=["holding"], top=3).relations} == {

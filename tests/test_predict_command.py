@@ -7,8 +7,8 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from ovsgt.cli import app
-from ovsgt.detection.detector import Detector
-from ovsgt.formats import coco
+from ovsgt.data.formats import coco
+from ovsgt.detection.detr import Detector
 from ovsgt.prediction.model import Model
 from tests.helpers import DEMO, REPOSITORY, read_lines, write_lines
 from tests.project import run

@@ -5,11 +5,11 @@ import unicodedata
 import numpy as np
 import pytest
 
-from ovsgt import files
-from ovsgt.errors import InputError
-from ovsgt.formats import coco, jsonl
-from ovsgt.prepare import DataParams, prepare
-from ovsgt.scenes import TEST, VALIDATION, Annotations
+from ovsgt.core.errors import InputError
+from ovsgt.core.scenes import TEST, VALIDATION, Annotations
+from ovsgt.data.formats import coco, jsonl
+from ovsgt.data.prepare import DataParams, prepare
+from ovsgt.runtime import files
 from tests.helpers import DEMO, read, read_lines, section, small_demo, write_lines
 from tests.test_formats import content
 

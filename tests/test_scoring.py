@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 import torch
 
-from ovsgt.boxes import iou
+from ovsgt.core.boxes import iou
+from ovsgt.decoding.counts import Counts
+from ovsgt.decoding.new_words import BUDGET, NAMES_AT_MOST, TOLL, UNUSED, NewWords
+from ovsgt.decoding.objects import SAME_OBJECT_IOU, InferenceParams, detected_objects
+from ovsgt.decoding.scores import EdgeScores, PredicateScorer
 from ovsgt.graphs.structure import distinct
-from ovsgt.inference import SAME_OBJECT_IOU, InferenceParams, detected_objects
-from ovsgt.model.counts import Counts
-from ovsgt.model.new_words import BUDGET, NAMES_AT_MOST, TOLL, UNUSED, NewWords
-from ovsgt.model.scoring import EdgeScores, PredicateScorer
 from tests.helpers import batch_of, random_embeddings, settings
 from tests.test_model import scene, scores
 from tests.test_training import evaluate
@@ -61,7 +61,7 @@ def test_a_long_list_weighs_little_and_keeps_its_likeliest_words(network, monkey
     embeddings[0] = network.predicates[0]
     vectors = network.predicate_vectors(embeddings)
     rule = partial(NewWords, network, counts, 0 * counts.shares)
-    monkeypatch.setattr("ovsgt.model.new_words.TOLL", 1)
+    monkeypatch.setattr("ovsgt.decoding.new_words.TOLL", 1)
     together = rule(["word"] * 800, vectors).prior
     alone = torch.cat([rule(["word"], v).prior for v in vectors[:, None]])
     assert alone[0] - rule(["word"], vectors[:1], {"word"}).prior == pytest.approx(UNUSED)
@@ -71,7 +71,7 @@ def test_a_long_list_weighs_little_and_keeps_its_likeliest_words(network, monkey
 
 
 def test_however_eager_new_words_are_they_take_only_their_toll(network, monkeypatch):
-    monkeypatch.setattr("ovsgt.model.new_words.BIAS", 20)
+    monkeypatch.setattr("ovsgt.decoding.new_words.BIAS", 20)
     counts = Counts(network.triples, len(network.names), len(network.predicates))
     words = [f"word {n}" for n in range(10)]
     vectors = network.predicate_vectors(torch.tensor(random_embeddings(words)))

@@ -8,8 +8,8 @@ import pytest
 from PIL import Image
 
 import ovsgt
-from ovsgt.detection.detector import Sighting
-from ovsgt.formats.jsonl import read_records
+from ovsgt.data.formats.jsonl import read_records
+from ovsgt.detection.detr import Sighting
 from ovsgt.model.network import FORMAT_VERSION
 from ovsgt.prediction.given import given_boxes
 from ovsgt.prediction.model import Request

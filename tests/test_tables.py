@@ -7,11 +7,11 @@ import sys
 import pytest
 import yaml
 
-from ovsgt.errors import InputError
-from ovsgt.project import init
-from ovsgt.tables import layout
-from ovsgt.tables.printed import COLUMNS, PRINTED
-from ovsgt.tables.rows import Plan
+from ovsgt.core.errors import InputError
+from ovsgt.project.init import init
+from ovsgt.project.tables import layout
+from ovsgt.project.tables.printed import COLUMNS, PRINTED
+from ovsgt.project.tables.rows import Plan
 from tests import project
 from tests.helpers import REPOSITORY, small_demo
 from tests.project import run

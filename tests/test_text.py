@@ -4,9 +4,9 @@ import torch
 from torch.nn import functional as F
 from transformers import CLIPModel, CLIPTokenizer
 
-from ovsgt.errors import InputError
-from ovsgt.text import TextEncoder, TextParams
-from ovsgt.words import read_words
+from ovsgt.core.errors import InputError
+from ovsgt.core.words import read_words
+from ovsgt.encoders.text import TextEncoder, TextParams
 from tests.helpers import CPU, section
 
 

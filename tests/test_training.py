@@ -5,10 +5,10 @@ import pytest
 import torch
 import yaml
 
-from ovsgt.errors import InputError
+from ovsgt.core.errors import InputError
+from ovsgt.core.scenes import TEST
 from ovsgt.evaluation.report import confusions
 from ovsgt.evaluation.run import EvaluateParams, Evaluator
-from ovsgt.scenes import TEST
 from ovsgt.training import loop
 from ovsgt.training.examples import RelationExamples
 from ovsgt.training.objective import RelationObjective

@@ -5,7 +5,7 @@ import sys
 
 import yaml
 
-from ovsgt.project import init
+from ovsgt.project.init import init
 from tests import project
 from tests.helpers import DEMO, REPOSITORY, settings
 from tests.project import run, stages_run
@@ -31,7 +31,7 @@ def test_an_installed_wheel_predicts_and_lays_out_a_project(tmp_path):
     assert stages_run(folder, "repro", "prepare") == []
     assert not list(site.rglob("dvc.lock"))
     project.commit(folder)
-    with (site / "ovsgt" / "prepare.py").open("a") as file:
+    with (site / "ovsgt" / "data" / "prepare.py").open("a") as file:
         file.write("# A later release.\n")
     assert stages_run(folder, "repro", "prepare") == ["prepare"]
     with (site / "ovsgt" / "pipeline" / "dvc.yaml").open("a") as file:

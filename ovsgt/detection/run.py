@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from safetensors.numpy import load_file, save
 
-from ovsgt import files, ragged
-from ovsgt.detection.detector import Detector, DetectorParams, Sighting
+from ovsgt.core import ragged
+from ovsgt.core.scenes import Annotations
+from ovsgt.data.photos import read_photo
+from ovsgt.detection.detr import Detector, DetectorParams, Sighting
 from ovsgt.detection.features import CHANNELS
 from ovsgt.detection.store import Detections
-from ovsgt.photos import read_photo
-from ovsgt.scenes import Annotations
-from ovsgt.world import World
+from ovsgt.runtime import files
+from ovsgt.runtime.distributed import World
 
 SHARD_PHOTOS = 64
 GPU_BATCH = 32

@@ -6,10 +6,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ovsgt.core.scenes import Scenes
+from ovsgt.decoding.counts import Counts
+from ovsgt.graphs.batch import Batch
 from ovsgt.graphs.structure import edges
-from ovsgt.model.batch import Batch
-from ovsgt.model.counts import Counts
-from ovsgt.scenes import Scenes
 
 DOUBT = 5  # Added to each pair's count, so that a pair of names seen rarely ranks lower.
 APART = -30.0  # A log score low enough that overlapping pairs come first.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from ovsgt import ragged
-from ovsgt.boxes import MATCH_IOU, iou
-from ovsgt.scenes import Scenes
+from ovsgt.core import ragged
+from ovsgt.core.boxes import MATCH_IOU, iou
+from ovsgt.core.scenes import Scenes
 
 
 def covering(

@@ -3,12 +3,12 @@
 import shutil
 from pathlib import Path
 
-from ovsgt import files
+from ovsgt.core.scenes import Scenes
+from ovsgt.data.formats import jsonl
+from ovsgt.data.formats.records import to_records
 from ovsgt.evaluation.tasks import Prediction
-from ovsgt.formats import jsonl
-from ovsgt.formats.records import to_records
-from ovsgt.scenes import Scenes
-from ovsgt.world import World
+from ovsgt.runtime import files
+from ovsgt.runtime.distributed import World
 
 
 class Export:

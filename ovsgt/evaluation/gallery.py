@@ -8,14 +8,14 @@ import numpy as np
 import torch
 from PIL import Image
 
-from ovsgt import files
+from ovsgt.core.scenes import VALIDATION
+from ovsgt.data.formats.records import Record, Relation, to_records
+from ovsgt.data.photos import read_photo
 from ovsgt.evaluation.labels import TASKS
 from ovsgt.evaluation.run import Evaluator
-from ovsgt.formats.records import Record, Relation, to_records
-from ovsgt.photos import read_photo
-from ovsgt.prediction.drawing import side_by_side
-from ovsgt.prediction.scene_graph import SceneGraph
-from ovsgt.scenes import VALIDATION
+from ovsgt.runtime import files
+from ovsgt.viz.drawing import side_by_side
+from ovsgt.viz.scene_graph import SceneGraph
 
 IMAGES, RELATIONS = 4, 8
 

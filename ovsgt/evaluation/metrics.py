@@ -8,9 +8,9 @@ from collections.abc import Collection
 
 import numpy as np
 
-from ovsgt import ragged
-from ovsgt.boxes import MATCH_IOU, iou
-from ovsgt.scenes import Scenes
+from ovsgt.core import ragged
+from ovsgt.core.boxes import MATCH_IOU, iou
+from ovsgt.core.scenes import Scenes
 
 KS = (20, 50, 100)
 MISSED = max(KS)

@@ -8,11 +8,11 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from ovsgt import files
 from ovsgt.evaluation.labels import TASKS, as_cell
 from ovsgt.evaluation.metrics import KS, recall_by_predicate
 from ovsgt.evaluation.run import Evaluator, Result
 from ovsgt.model.network import Card
+from ovsgt.runtime import files
 
 HEADLINE = [f"{name}@{k}" for name in ("R", "mR") for k in KS] + [
     f"{name}@50"

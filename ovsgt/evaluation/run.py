@@ -6,21 +6,21 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 
-from ovsgt import ragged, words
-from ovsgt.corpus import Corpus
+from ovsgt.core import ragged, words
+from ovsgt.core.params import params
+from ovsgt.core.scenes import SPLITS, TEST, TRAIN, Scenes
+from ovsgt.decoding.objects import InferenceParams
+from ovsgt.decoding.ranking import rank
+from ovsgt.decoding.scores import PredicateScorer
+from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.evaluation import metrics
 from ovsgt.evaluation.baseline import FrequencyBaseline
 from ovsgt.evaluation.ceilings import reachable
 from ovsgt.evaluation.labels import TASKS
 from ovsgt.evaluation.tasks import Prediction, Predictor, with_ranking
-from ovsgt.inference import InferenceParams
+from ovsgt.graphs.dataset import Corpus
 from ovsgt.model.network import Network
-from ovsgt.model.scoring import PredicateScorer
-from ovsgt.params import params
-from ovsgt.ranking import rank
-from ovsgt.scenes import SPLITS, TEST, TRAIN, Scenes
-from ovsgt.text import TextEmbeddings
-from ovsgt.world import World
+from ovsgt.runtime.distributed import World
 
 
 @params

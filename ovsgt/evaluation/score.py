@@ -7,13 +7,13 @@ from pathlib import Path
 
 import numpy as np
 
-from ovsgt import ragged
-from ovsgt.errors import InputError, some
+from ovsgt.core import ragged
+from ovsgt.core.errors import InputError, some
+from ovsgt.core.scenes import Scenes, share_vocabulary
+from ovsgt.data.formats.jsonl import read_records, read_scenes
+from ovsgt.data.formats.part import check_sizes
+from ovsgt.data.formats.records import Record, check_box_convention, refuse, to_scenes
 from ovsgt.evaluation.metrics import CHUNK_IMAGES, MISSED, VARIANTS, first_hits, recalls
-from ovsgt.formats.jsonl import read_records, read_scenes
-from ovsgt.formats.part import check_sizes
-from ovsgt.formats.records import Record, check_box_convention, refuse, to_scenes
-from ovsgt.scenes import Scenes, share_vocabulary
 
 
 def score(

@@ -5,13 +5,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 import torch
 
-from ovsgt import words
-from ovsgt.corpus import Corpus
+from ovsgt.core import words
+from ovsgt.core.scenes import Scenes
+from ovsgt.decoding.objects import InferenceParams, Objects, detected_objects, given_objects, relate
+from ovsgt.decoding.ranking import Ranking
+from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.evaluation.metrics import MISSED, PAPER_TOP
-from ovsgt.inference import InferenceParams, Objects, detected_objects, given_objects, relate
-from ovsgt.model.scoring import PredicateScorer
-from ovsgt.ranking import Ranking
-from ovsgt.scenes import Scenes
+from ovsgt.graphs.dataset import Corpus
 
 
 @dataclass(frozen=True)

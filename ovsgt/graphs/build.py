@@ -7,11 +7,11 @@ import numpy as np
 from joblib import Parallel, delayed
 from tqdm import tqdm
 
-from ovsgt import ragged
+from ovsgt.core import ragged
+from ovsgt.core.scenes import Annotations, Scenes
 from ovsgt.detection.store import Detections
 from ovsgt.graphs.matching import match, name_similarity
 from ovsgt.graphs.structure import GraphParams, Structure, build_structure, distinct
-from ovsgt.scenes import Annotations, Scenes
 
 CHUNK_IMAGES = 500
 PARALLEL_FROM = 200_000  # Detected boxes; with fewer, starting processes costs more than it saves.

@@ -6,7 +6,7 @@ from difflib import SequenceMatcher
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
-from ovsgt.boxes import iou
+from ovsgt.core.boxes import iou
 
 
 def name_similarity(detected: Sequence[str], annotated: Sequence[str]) -> np.ndarray:

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy.linalg import lapack
 
-from ovsgt import ragged
-from ovsgt.boxes import area, centres, intersection, iou
-from ovsgt.params import Count, Natural, Share, Weight, params
+from ovsgt.core import ragged
+from ovsgt.core.boxes import area, centres, intersection, iou
+from ovsgt.core.params import Count, Natural, Share, Weight, params
 
 STACK_CELLS = 100_000  # Pairs handled at once: few enough to stay in the processor's cache.
 

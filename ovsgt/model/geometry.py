@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor
 
-from ovsgt.model.batch import Batch
+from ovsgt.graphs.batch import Batch
 
 SMALLEST_SIDE = 0.005  # Keeps the ratios of empty boxes finite.
 SHAPE_WIDTH = 6

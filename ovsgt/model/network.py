@@ -12,15 +12,15 @@ from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ovsgt import files
+from ovsgt.core.errors import InputError
+from ovsgt.core.params import Count, Natural, Positive, params, parse
 from ovsgt.detection.features import unpack, unpacked_width
-from ovsgt.errors import InputError
+from ovsgt.graphs.batch import Batch
 from ovsgt.graphs.structure import GraphParams
 from ovsgt.model import geometry
-from ovsgt.model.batch import Batch
-from ovsgt.model.naming import Namer
+from ovsgt.model.namer import Namer
 from ovsgt.model.transformer import GraphTransformer, Inputs, ModelParams
-from ovsgt.params import Count, Natural, Positive, params, parse
+from ovsgt.runtime import files
 
 FORMAT_VERSION = 2
 CARD, WEIGHTS, DETECTOR = "model.json", "model.safetensors", "detector"

@@ -6,11 +6,11 @@ from pydantic import Field, model_validator
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ovsgt.core.params import Count, Natural, params
+from ovsgt.graphs.batch import Batch
 from ovsgt.model import geometry
-from ovsgt.model.batch import Batch
-from ovsgt.model.layer import UniMP, gather
-from ovsgt.params import Count, Natural, params
-from ovsgt.world import autocast
+from ovsgt.model.unimp import UniMP, gather
+from ovsgt.runtime.distributed import autocast
 
 
 @params

@@ -9,16 +9,16 @@ from pathlib import Path
 
 import msgspec
 
-from ovsgt import files
-from ovsgt.errors import InputError, ModelError
-from ovsgt.formats.jsonl import read_records
-from ovsgt.formats.records import Record, check_box_convention, to_scenes
+from ovsgt.core.errors import InputError, ModelError
+from ovsgt.data.formats.jsonl import read_records
+from ovsgt.data.formats.records import Record, check_box_convention, to_scenes
+from ovsgt.data.photos import SUFFIXES, read_photo
 from ovsgt.model.network import CARD, WEIGHTS
-from ovsgt.photos import SUFFIXES, read_photo
 from ovsgt.prediction.given import given_boxes
 from ovsgt.prediction.model import Model, Request
 from ovsgt.prediction.output import Output
-from ovsgt.prediction.scene_graph import SceneGraph
+from ovsgt.runtime import files
+from ovsgt.viz.scene_graph import SceneGraph
 
 
 @dataclass(frozen=True)

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 from PIL import Image
 
-from ovsgt.boxes import clip
-from ovsgt.errors import InputError
-from ovsgt.formats.part import check_sizes
-from ovsgt.formats.records import Record, check_box_convention, to_scenes
-from ovsgt.scenes import Scenes
+from ovsgt.core.boxes import clip
+from ovsgt.core.errors import InputError
+from ovsgt.core.scenes import Scenes
+from ovsgt.data.formats.part import check_sizes
+from ovsgt.data.formats.records import Record, check_box_convention, to_scenes
 
 
 def as_record(

@@ -12,25 +12,26 @@ from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor
 
-from ovsgt import hub, words
-from ovsgt.detection.detector import Detector, DetectorParams, Sighting
+from ovsgt.core import words
+from ovsgt.core.errors import InputError
+from ovsgt.core.params import Count, Weight, params, parse
+from ovsgt.core.scenes import Scenes
+from ovsgt.data.formats.records import Object, Relation
+from ovsgt.data.photos import as_photo
+from ovsgt.decoding.objects import InferenceParams, Objects, detected_objects, given_objects, relate
+from ovsgt.decoding.ranking import Ranking
+from ovsgt.decoding.scores import PredicateScorer
+from ovsgt.decoding.selection import CANDIDATES, sure_objects, sure_relations
+from ovsgt.detection.detr import Detector, DetectorParams, Sighting
 from ovsgt.detection.features import CHANNELS
-from ovsgt.errors import InputError
-from ovsgt.formats.records import Object, Relation
+from ovsgt.encoders.word_cache import Lexicon
+from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.structure import distinct
-from ovsgt.inference import InferenceParams, Objects, detected_objects, given_objects, relate
-from ovsgt.model.batch import Nodes
 from ovsgt.model.network import DETECTOR, Network
-from ovsgt.model.scoring import PredicateScorer
-from ovsgt.params import Count, Weight, params, parse
-from ovsgt.photos import as_photo
 from ovsgt.prediction.given import as_record, given_boxes
-from ovsgt.prediction.lexicon import Lexicon
-from ovsgt.prediction.scene_graph import SceneGraph
-from ovsgt.prediction.selection import CANDIDATES, sure_objects, sure_relations
-from ovsgt.ranking import Ranking
-from ovsgt.scenes import Scenes
-from ovsgt.world import Precision, default_device
+from ovsgt.runtime import hub
+from ovsgt.runtime.distributed import Precision, default_device
+from ovsgt.viz.scene_graph import SceneGraph
 
 SHIPPED = Path(__file__).parents[1] / "pretrained"
 Photo = str | os.PathLike[str] | Image.Image | np.ndarray

@@ -8,13 +8,13 @@ import msgspec
 from PIL import Image
 from safetensors.numpy import load_file, save
 
-from ovsgt import files
-from ovsgt.detection.detector import Sighting
-from ovsgt.errors import InputError
-from ovsgt.formats import coco, jsonl
-from ovsgt.formats.records import Record
-from ovsgt.prediction.page import render_page
-from ovsgt.prediction.scene_graph import SceneGraph
+from ovsgt.core.errors import InputError
+from ovsgt.data.formats import coco, jsonl
+from ovsgt.data.formats.records import Record
+from ovsgt.detection.detr import Sighting
+from ovsgt.runtime import files
+from ovsgt.viz.page import render_page
+from ovsgt.viz.scene_graph import SceneGraph
 
 GRAPHS = "graphs.jsonl"
 THUMBNAIL = 640, 640

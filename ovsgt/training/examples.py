@@ -4,14 +4,14 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ovsgt import ragged, words
-from ovsgt.corpus import Corpus
-from ovsgt.model.batch import Batch
+from ovsgt.core import ragged, words
+from ovsgt.core.params import Share, params
+from ovsgt.core.scenes import TRAIN
+from ovsgt.graphs.batch import Batch
+from ovsgt.graphs.dataset import Corpus
 from ovsgt.model.network import Card
-from ovsgt.params import Share, params
-from ovsgt.scenes import TRAIN
+from ovsgt.runtime.distributed import World
 from ovsgt.training.loop import Examples, LoopParams
-from ovsgt.world import World
 
 
 @params

@@ -14,10 +14,10 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 from torch.utils.data import DataLoader, Dataset
 
-from ovsgt import files
-from ovsgt.errors import InputError
-from ovsgt.params import Count, Natural, Positive, Weight, params
-from ovsgt.world import Precision, World, autocast, resolve
+from ovsgt.core.errors import InputError
+from ovsgt.core.params import Count, Natural, Positive, Weight, params
+from ovsgt.runtime import files
+from ovsgt.runtime.distributed import Precision, World, autocast, resolve
 
 CHECKPOINT_STEPS = 200
 WARM_UP = 0.05

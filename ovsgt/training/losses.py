@@ -8,7 +8,7 @@ from pydantic import model_validator
 from torch import Tensor
 from torch.nn import functional as F
 
-from ovsgt.params import Positive, Share, Weight, params
+from ovsgt.core.params import Positive, Share, Weight, params
 
 
 @params

@@ -4,12 +4,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ovsgt.model.batch import Batch
-from ovsgt.model.layer import gather
+from ovsgt.graphs.batch import Batch
 from ovsgt.model.network import Network
+from ovsgt.model.unimp import gather
+from ovsgt.runtime.distributed import autocast
 from ovsgt.training.loop import Objective
 from ovsgt.training.losses import TERMS, LossParams, Outcome
-from ovsgt.world import autocast
 
 
 class RelationObjective(Objective):

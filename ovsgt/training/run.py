@@ -6,26 +6,26 @@ from pathlib import Path
 import numpy as np
 import torch
 
-from ovsgt import ragged, words
-from ovsgt.corpus import Corpus
-from ovsgt.errors import InputError, some
+from ovsgt.core import ragged, words
+from ovsgt.core.errors import InputError, some
+from ovsgt.core.params import Natural, Share, params
+from ovsgt.core.scenes import TRAIN, VALIDATION, Annotations
+from ovsgt.decoding.objects import InferenceParams
+from ovsgt.decoding.scores import PredicateScorer
+from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.evaluation.metrics import VARIANTS, first_hits, recalls
 from ovsgt.evaluation.tasks import Predictor
+from ovsgt.graphs.dataset import Corpus
 from ovsgt.graphs.structure import GraphParams
-from ovsgt.inference import InferenceParams
 from ovsgt.model.network import Card, Network
-from ovsgt.model.scoring import PredicateScorer
 from ovsgt.model.transformer import ModelParams
-from ovsgt.params import Natural, Share, params
-from ovsgt.scenes import TRAIN, VALIDATION, Annotations
-from ovsgt.text import TextEmbeddings
+from ovsgt.runtime.distributed import World, resolve
 from ovsgt.training.examples import ExampleParams, RelationExamples
 from ovsgt.training.loop import fit
 from ovsgt.training.losses import LossParams
-from ovsgt.training.naming import NamingParams, fit_namer, name_training_boxes
+from ovsgt.training.namer import NamingParams, fit_namer, name_training_boxes
 from ovsgt.training.objective import RelationObjective
 from ovsgt.training.start import start_from
-from ovsgt.world import World, resolve
 
 SUMMARY_IMAGES = 1000
 

@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from ovsgt.errors import InputError
+from ovsgt.core.errors import InputError
 from ovsgt.model.network import Card, Network
 
 UNTRAINED = "presets/untrained"

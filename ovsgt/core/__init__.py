@@ -1,0 +1,1 @@
+"""Scene graphs, box and ragged arithmetic, words, params and errors. Nothing here needs torch."""

@@ -1,0 +1,40 @@
+"""Typed, validated params. Each class lives beside the code that it configures."""
+
+from typing import Annotated, Any, TypeVar, cast, dataclass_transform
+
+import pydantic
+
+from ovsgt.core.errors import InputError
+
+T = TypeVar("T")
+
+Count = Annotated[int, pydantic.Field(ge=1, strict=True)]
+Natural = Annotated[int, pydantic.Field(ge=0, strict=True)]
+Positive = Annotated[float, pydantic.Field(gt=0)]
+Weight = Annotated[float, pydantic.Field(ge=0)]
+Share = Annotated[float, pydantic.Field(ge=0, le=1)]
+
+
+@dataclass_transform(kw_only_default=True, frozen_default=True)
+def params(cls: type[T]) -> type[T]:
+    """Make `cls` a frozen, keyword-only dataclass that checks its fields."""
+    config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
+    checked = pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=config)
+    return cast(type[T], checked)
+
+
+def parse(cls: type[T], values: Any, section: str) -> T:
+    """Build `cls` from one section of a params file, naming the param that is wrong."""
+    try:
+        return pydantic.TypeAdapter(cls).validate_python(values)
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        cause = fault["msg"].removeprefix("Value error, ")
+        if not fault["loc"]:
+            raise InputError(f"params {section}: {cause}") from None
+        name = f"{section}.{fault['loc'][0]}"
+        if fault["type"] == "missing":
+            raise InputError(f"param {name} is missing: add it") from None
+        if fault["type"] == "unexpected_keyword_argument":
+            raise InputError(f"param {name} is unknown: remove it or correct its name") from None
+        raise InputError(f"param {name} is {fault['input']!r}: {cause}") from None

@@ -1,0 +1,56 @@
+"""One spelling for each object name and predicate."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from ovsgt.core.errors import InputError
+from ovsgt.runtime.files import open_text
+
+MAX_WORDS = 100_000
+MAX_WORD_LENGTH = 200
+
+
+def normalise(word: str) -> str:
+    """Lower case, with accents composed and single spaces for underscores and hyphens."""
+    return re.sub(r"[\s_-]+", " ", unicodedata.normalize("NFKC", word).lower()).strip()
+
+
+def vocabulary(words: Iterable[str], where: object) -> list[str]:
+    """The distinct normalised words, in their first order and without blanks."""
+    distinct = [word for word in dict.fromkeys(map(normalise, words)) if word]
+    if len(distinct) > MAX_WORDS:
+        raise InputError(f"{where}: {len(distinct):,} words; keep at most {MAX_WORDS:,}")
+    for word in distinct:
+        if len(word) > MAX_WORD_LENGTH:
+            raise InputError(
+                f"{where}: {word[:30]!r}... is too long; keep to {MAX_WORD_LENGTH} characters"
+            )
+    return distinct
+
+
+def read_words(source: str | Path) -> list[str]:
+    """Read a comma list, or a file whose phrases are parted by commas or line ends."""
+    text = str(source)
+    if "," not in text and (Path(text).is_file() or Path(text).suffix):
+        with open_text(Path(text)) as file:
+            text = file.read()
+    words = vocabulary((word.strip(' "') for word in re.split(r"[,\n]", text)), source)
+    if not words:
+        raise InputError(f"{str(source)!r} holds no words: give at least one")
+    return words
+
+
+def lookup(words: Iterable[str], known: Sequence[str]) -> np.ndarray:
+    """The place of each word in `known`, or -1."""
+    places = {word: place for place, word in enumerate(known)}
+    return np.array([places.get(word, -1) for word in words], dtype=np.int32)
+
+
+def mirror(predicate: str) -> str:
+    """The predicate that holds once the photo is flipped: left and right change places."""
+    other = {"left": "right", "right": "left"}
+    return " ".join(other.get(word, word) for word in predicate.split(" "))

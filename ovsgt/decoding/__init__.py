@@ -1,0 +1,1 @@
+"""Scores → objects → ranked relations, for evaluation and prediction alike."""

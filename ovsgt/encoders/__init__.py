@@ -1,0 +1,1 @@
+"""Frozen models that turn boxes and words into vectors."""

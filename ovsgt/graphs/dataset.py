@@ -1,0 +1,95 @@
+"""The outputs of `prepare`, `detect` and `graphs`, read together a batch at a time."""
+
+import os
+from pathlib import Path
+
+import h5py
+import numpy as np
+
+from ovsgt.core import ragged
+from ovsgt.core.scenes import Annotations
+from ovsgt.detection.store import Detections
+from ovsgt.graphs.batch import Nodes
+from ovsgt.graphs.build import Graphs
+from ovsgt.runtime import files
+
+
+class Corpus:
+    """With I images, graph i joins image i's annotated boxes and graph I + i its detected ones."""
+
+    def __init__(self, annotations: Path, detections: Path, graphs: Path) -> None:
+        self.annotations = truth = files.load(annotations, Annotations)
+        self.graphs = files.load(graphs, Graphs)
+        found = files.load(detections, Detections)
+        self.detector = found.provenance | {"classes": found.class_names}
+        self.has_photo = truth.has_photo
+        kept, given = self.graphs.kept, len(truth.boxes)
+        self.offsets = np.concatenate(
+            [truth.box_offsets, given + ragged.keep(found.offsets, kept)[1:]]
+        )
+        self.boxes = np.concatenate([truth.boxes, found.boxes[kept]])
+        self.confidence = np.concatenate([np.ones(given, np.float32), found.scores[kept]])
+        places = ragged.positions(truth.box_offsets), ragged.positions(found.offsets)[kept]
+        self._places = np.concatenate(
+            places, dtype=np.int16
+        )  # Of each node in its block of features.
+        self._feature_offsets = found.feature_offsets
+        self._path = detections
+        self._open: dict[int, h5py.Dataset] = {}
+
+    def __getstate__(self) -> dict[str, object]:
+        return vars(self) | {"_open": {}}
+
+    def image_of(self, graphs: np.ndarray) -> np.ndarray:
+        return graphs % len(self.annotations)
+
+    def detected(self, images: np.ndarray) -> np.ndarray:
+        """The detected graphs of those images that have a photo."""
+        return len(self.annotations) + images[self.has_photo[images]]
+
+    def rows(self, graphs: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The rows and offsets of the graphs' nodes."""
+        return ragged.take(self.offsets, graphs)
+
+    def true_labels(self, graphs: np.ndarray) -> np.ndarray:
+        """The annotated name of each node, through Eq. 3; -1 where it matches no box."""
+        rows, offsets = self.rows(graphs)
+        first = np.repeat(self.annotations.box_offsets[self.image_of(graphs)], np.diff(offsets))
+        matches = self.graphs.matches[rows]
+        return np.where(
+            matches >= 0, self.annotations.labels.take(first + matches, mode="clip"), -1
+        )
+
+    def features(self, graphs: np.ndarray) -> np.ndarray:
+        """The stored features of the nodes of graphs that have a photo."""
+        if os.getpid() not in self._open:  # An HDF5 handle must not cross a fork.
+            self._open[os.getpid()] = h5py.File(self._path)["features"]
+        table, stored = self._open[os.getpid()], self._feature_offsets
+        blocks = [
+            table[stored[g] : stored[g + 1]][self._places[self.offsets[g] : self.offsets[g + 1]]]
+            for g in graphs
+        ]
+        return np.concatenate([np.empty((0, table.shape[1]), np.uint8), *blocks])
+
+    def nodes(self, graphs: np.ndarray, hidden: np.ndarray | bool = False) -> Nodes:
+        """The graphs, without the visual features of those that are `hidden` [G]."""
+        rows, offsets = self.rows(graphs)
+        images = self.image_of(graphs)
+        pictured = self.has_photo[images] & np.logical_not(hidden)
+        return Nodes(
+            offsets=offsets,
+            sizes=self.annotations.sizes[images],
+            boxes=self.boxes[rows],
+            confidence=self.confidence[rows],
+            pictured=pictured,
+            features=self.features(graphs[pictured]),
+            neighbours=self.graphs.neighbours[rows],
+            eigenvectors=self.graphs.eigenvectors[rows],
+        )
+
+    def chunks(self, graphs: np.ndarray, device_type: str) -> list[np.ndarray]:
+        """Split graphs into batches of about equal cost: cache-sized on a CPU, large on a GPU."""
+        nodes = self.offsets[graphs + 1] - self.offsets[graphs]
+        degree = np.minimum(nodes, self.graphs.neighbours.shape[1] or nodes)
+        number = np.cumsum(nodes * degree + 50) // (10_000 if device_type == "cpu" else 200_000)
+        return np.split(graphs, np.flatnonzero(np.diff(number)) + 1) if len(graphs) else []

@@ -1,0 +1,1 @@
+"""DVC projects: laying one out, and running its tables."""

@@ -1,0 +1,1 @@
+"""Devices, processes, whole files and pretrained models."""

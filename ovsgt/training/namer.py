@@ -1,0 +1,191 @@
+"""Fitting the namer: its appearance model in closed form, and its context by gradient descent."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ovsgt.core import words
+from ovsgt.core.params import Count, Natural, Positive, params
+from ovsgt.core.scenes import TRAIN, VALIDATION
+from ovsgt.detection.features import CHANNELS, unpack
+from ovsgt.evaluation.ceilings import covering
+from ovsgt.graphs.batch import Batch
+from ovsgt.graphs.dataset import Corpus
+from ovsgt.model.namer import CUES, cues
+from ovsgt.model.network import Network
+from ovsgt.runtime.distributed import World
+from ovsgt.training.examples import ExampleParams, augment
+from ovsgt.training.loop import Examples, Objective, fit
+
+MAX_PHOTOS = 10_000  # The means and the covariance have settled long before.
+MAX_VALIDATION_PHOTOS = 500
+MAX_OBJECTNESS_PHOTOS = 600
+OBJECTNESS_DECAY = 2000  # The ridge penalty on each visual feature, at unit variance.
+
+
+@params
+class NamingParams:
+    shrinkage: Positive
+    context_rounds: Natural
+    context_epochs: Count
+
+
+def _labelled_features(
+    corpus: Corpus, network: Network, images: np.ndarray
+) -> Iterator[tuple[Tensor, Tensor]]:
+    """Features and names of the images' annotated boxes."""
+    places = np.append(words.lookup(corpus.annotations.names, network.card.names), -1)
+    for start in range(0, len(images), 100):
+        graphs = images[start : start + 100]
+        labels = places[corpus.true_labels(graphs)]
+        rows = torch.from_numpy(corpus.features(graphs)[labels >= 0]).to(network.device)
+        yield unpack(rows), torch.from_numpy(labels[labels >= 0]).to(network.device)
+
+
+def _photos(corpus: Corpus, split: int, most: int) -> np.ndarray:
+    images = np.flatnonzero(corpus.has_photo & (corpus.annotations.splits == split))
+    return np.sort(np.random.default_rng(0).permutation(images)[:most])
+
+
+@torch.no_grad()
+def fit_appearance(network: Network, corpus: Corpus, params: NamingParams, world: World) -> None:
+    """Linear discriminant analysis: a Gaussian for each name, with one shared covariance.
+
+    The covariance is shrunk towards a diagonal as if by `shrinkage` more boxes, and the
+    likelihoods are tempered to fit the validation photos.
+    """
+    head, device = network.namer.appearance, network.device
+    names, width = head.weight.shape
+    counts, sums = torch.zeros(names, 1, device=device), torch.zeros(names, width, device=device)
+    products = torch.zeros(width, width, device=device)
+    for x, labels in _labelled_features(
+        corpus, network, world.share(_photos(corpus, TRAIN, MAX_PHOTOS))
+    ):
+        counts[:, 0] += labels.bincount(minlength=names)
+        sums.index_add_(0, labels, x)
+        products.addmm_(x.T, x)
+    counts, sums, products = (world.sum(x).cpu().double() for x in (counts, sums, products))
+
+    total = counts.sum().clamp(min=1)
+    centre = sums.sum(dim=0) / total
+    within = (products - sums.T @ (sums / counts.clamp(min=1))) / total
+    variances = (products.diagonal() / total - centre**2).tensor_split([CHANNELS, 2 * CHANNELS])
+    ridge = torch.cat([part.mean().expand_as(part) for part in variances]) + 1e-7
+    means = (sums - counts * centre) / (counts + 2)  # A rare name's mean stays near the centre.
+    weight = torch.linalg.solve(
+        within + (ridge * (params.shrinkage / total + 0.01)).diag(), means.T
+    ).T
+    head.weight.copy_(weight)
+    head.bias.copy_(-(weight * (means / 2 + centre)).sum(dim=1))
+    network.namer.prior.copy_((counts[:, 0] + 0.1).log())
+
+    scales = torch.logspace(-2, 1.5, 36)  # Few boxes mean much shrinkage, and so a large scale.
+    losses = 1e-6 * (scales - 0.2).abs()  # What holds if there are no validation photos.
+    for x, labels in _labelled_features(
+        corpus, network, _photos(corpus, VALIDATION, MAX_VALIDATION_PHOTOS)
+    ):
+        likelihood = head(x)
+        for n, scale in enumerate(scales.tolist()):
+            losses[n] += F.cross_entropy(
+                scale * likelihood + network.namer.prior, labels, reduction="sum"
+            ).cpu()
+    for tensor in head.parameters():
+        tensor.mul_(scales[losses.argmin()].item())
+
+
+def fit_objectness(network: Network, corpus: Corpus) -> None:
+    """Logistic regression for whether a detection covers any annotated box."""
+    images = _photos(corpus, TRAIN, MAX_OBJECTNESS_PHOTOS)
+    truth, nodes = corpus.annotations.take(images), corpus.nodes(corpus.detected(images))
+    batch = nodes.batch().to(network.device)
+    y = torch.zeros_like(batch.confidence)
+    y[covering(truth, nodes.boxes, nodes.offsets)[1]] = 1
+    x = torch.cat([unpack(batch.features), cues(batch)], dim=1)
+    mean, spread = x.mean(dim=0), x.std(dim=0, correction=0) + 0.02
+    spread[:-CUES] *= OBJECTNESS_DECAY**0.5
+    x.sub_(mean).div_(spread)
+
+    weight, bias = (x.new_zeros(size, requires_grad=True) for size in (x.shape[1], 1))
+    optimiser = torch.optim.LBFGS([weight, bias], max_iter=100, line_search_fn="strong_wolfe")
+
+    def loss() -> Tensor:
+        optimiser.zero_grad()
+        total = F.binary_cross_entropy_with_logits(x @ weight + bias, y, reduction="sum")
+        total = total + (weight @ weight + bias @ bias) / 2
+        total.backward()
+        return total.detach()
+
+    optimiser.step(loss)
+    with torch.no_grad():
+        network.namer.objectness.weight.copy_(weight / spread)
+        network.namer.objectness.bias.copy_(bias - weight @ (mean / spread))
+
+
+class ContextExamples(Examples):
+    def __init__(
+        self, corpus: Corpus, names: list[str], params: ExampleParams, world: World
+    ) -> None:
+        super().__init__(corpus.annotations.split(TRAIN), params, world)
+        self.corpus, self.params = corpus, params
+        self.places = words.lookup(corpus.annotations.names, names).astype(np.int64)
+
+    def example(self, images: np.ndarray, random: np.random.Generator) -> tuple[Batch, Tensor]:
+        flipped = random.random(len(images)) < self.params.flip
+        batch = augment(
+            self.corpus.nodes(images, hidden=True).batch(), flipped, self.params, random
+        )
+        return batch, torch.from_numpy(self.places[self.corpus.true_labels(images)])
+
+
+class ContextObjective(Objective):
+    """Guess each annotated box's name from its neighbours' names."""
+
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.context, self.names = network.namer.context, network.name_vectors(network.names)
+        self.weights = {"names": 1.0}
+
+    def forward(self, batch: Batch, labels: Tensor) -> tuple[Tensor, Tensor]:
+        beliefs = self.names.new_zeros(len(labels), len(self.names)).scatter_(1, labels[:, None], 1)
+        logits = self.context(batch, beliefs, batch.confidence, self.names)
+        return F.cross_entropy(logits, labels, reduction="sum")[None], logits.new_full(
+            [1], len(labels)
+        )
+
+
+def fit_namer(
+    network: Network,
+    corpus: Corpus,
+    params: NamingParams,
+    train: ExampleParams,
+    world: World,
+    scratch: Path,
+) -> None:
+    fit_appearance(network, corpus, params, world)
+    fit_objectness(network, corpus)
+    if params.context_rounds:
+        loop = replace(train, epochs=params.context_epochs)
+        examples = ContextExamples(corpus, network.card.names, loop, world)
+        fit(ContextObjective(network), examples, scratch / "context.pt", "Learning names")
+
+
+@torch.no_grad()
+def name_training_boxes(network: Network, corpus: Corpus, world: World) -> np.ndarray:
+    """The namer's name for each node of the corpus that is in a training photo, else -1."""
+    images = _photos(corpus, TRAIN, len(corpus.annotations))
+    chunks = [
+        c
+        for kind in (images, corpus.detected(images))
+        for c in corpus.chunks(kind, world.device.type)
+    ]
+    named = torch.zeros(len(corpus.boxes), dtype=torch.int32, device=world.device)
+    for graphs in world.progress(world.share(chunks), "Naming boxes"):
+        batch = corpus.nodes(graphs).batch().to(world.device)
+        beliefs = network.name(batch, detected=graphs[0] >= len(corpus.annotations))
+        named[corpus.rows(graphs)[0]] = beliefs.argmax(dim=1).int() + 1
+    return world.sum(named).cpu().numpy() - 1

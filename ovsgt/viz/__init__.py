@@ -1,0 +1,1 @@
+"""A scene graph as text, as a picture and as a page."""

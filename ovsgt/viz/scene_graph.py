@@ -1,0 +1,89 @@
+"""One photo's objects and relations."""
+
+import io
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+from PIL import Image
+
+from ovsgt.core.errors import printable
+from ovsgt.data.formats.records import Object, Record, Relation
+from ovsgt.viz.drawing import draw
+
+if TYPE_CHECKING:
+    import networkx
+    import pandas
+
+
+@dataclass(frozen=True, repr=False)
+class SceneGraph:
+    """A relation's `subject` and `object` are places in `objects`. The best relation is first."""
+
+    image: str
+    width: int
+    height: int
+    objects: list[Object]
+    relations: list[Relation]
+    photo: Image.Image | None = field(default=None, compare=False)
+
+    @classmethod
+    def from_record(cls, record: Record, photo: Image.Image | None = None) -> "SceneGraph":
+        size = record.width or 0, record.height or 0
+        return cls(record.image, *size, record.objects, record.relations, photo)
+
+    def to_record(self) -> Record:
+        return Record(
+            image=self.image,
+            width=self.width,
+            height=self.height,
+            objects=self.objects,
+            relations=self.relations,
+        )
+
+    def to_dict(self) -> dict[str, Any]:
+        """The record of the project's JSONL format."""
+        return msgspec.json.decode(msgspec.json.encode(self.to_record()))
+
+    def to_pandas(self) -> "pandas.DataFrame":
+        """One row a relation."""
+        import pandas
+
+        columns = ["subject", "predicate", "object", "score", "subject_box", "object_box"]
+        ends = [(self.objects[r.subject], r, self.objects[r.object]) for r in self.relations]
+        rows = [(s.label, r.predicate, o.label, r.score, s.box, o.box) for s, r, o in ends]
+        return pandas.DataFrame(rows, columns=columns)
+
+    def to_networkx(self) -> "networkx.MultiDiGraph":
+        """Nodes, places in `objects`, have label, box and score; edges, predicate and score."""
+        import networkx
+
+        graph = networkx.MultiDiGraph(image=self.image)
+        graph.add_nodes_from(enumerate(map(msgspec.structs.asdict, self.objects)))
+        for r in self.relations:
+            graph.add_edge(r.subject, r.object, predicate=r.predicate, score=r.score)
+        return graph
+
+    def names(self) -> list[str]:
+        """The objects' labels, numbered where several share one."""
+        labels = [printable(item.label or "") for item in self.objects]
+        return [
+            f"{label} {labels[: place + 1].count(label)}" if labels.count(label) > 1 else label
+            for place, label in enumerate(labels)
+        ]
+
+    def draw(self) -> Image.Image:
+        """The photo with boxes and arrows, and the graph beside it."""
+        return draw(self.to_record(), self.names(), self.photo)
+
+    def __repr__(self) -> str:
+        names = self.names()
+        lines = [
+            f"  {r.score:.2f}  {names[r.subject]} → {printable(r.predicate)} → {names[r.object]}"
+            for r in self.relations
+        ]
+        return "\n".join([printable(self.image), *(lines or ["  no relations found"])])
+
+    def _repr_png_(self) -> bytes:
+        self.draw().save(buffer := io.BytesIO(), "PNG")
+        return buffer.getvalue()
