@@ -138,7 +138,7 @@ def predict(photos: Path, count: int = 20) -> None:
     report("our detector", f"{(detector := each(lambda i: model.look(i, None), images)):.0f} ms")
     seen = [(image, model.look(image, None)) for image in images]
     # The time does not depend on what the embeddings hold, so they are generated.
-    model._lexicon.embed = lambda words, _: list(
+    model._word_cache.embed = lambda words, _: list(
         generate.directions(len(words), model.card.text_width)
     )
     many = (*model.predicates, *(f"phrase {n}" for n in range(5000 - len(model.predicates))))

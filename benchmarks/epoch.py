@@ -17,12 +17,12 @@ from torch.nn import functional as F
 
 from ovsgt.detection.features import unpack
 from ovsgt.encoders.text import TextEmbeddings
-from ovsgt.graphs.dataset import Corpus
+from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.model import geometry
 from ovsgt.model.network import Network
 from ovsgt.model.unimp import TransformerConv
 from ovsgt.runtime import files
-from ovsgt.runtime.distributed import World, default_device
+from ovsgt.runtime.distributed import Distributed, default_device
 from ovsgt.training.examples import RelationExamples
 from ovsgt.training.loop import fit
 from ovsgt.training.losses import TERMS, LossParams, Outcome
@@ -46,7 +46,7 @@ class PlainGraphs(torch.utils.data.Dataset[Data]):
             self.graphs.append(
                 Data(
                     edge_index=torch.stack([batch.objects, batch.subjects]),
-                    edge_attr=geometry.layout(batch, rich),
+                    edge_attr=geometry.edge_features(batch, rich),
                     pos=geometry.position(batch, rich),
                     labels=labels,
                     y=y,
@@ -57,7 +57,7 @@ class PlainGraphs(torch.utils.data.Dataset[Data]):
         return len(self.graphs)
 
     def __getitem__(self, n: int) -> Data:
-        features = torch.from_numpy(self.examples.corpus.features(self.examples.images[n : n + 1]))
+        features = torch.from_numpy(self.examples.dataset.features(self.examples.images[n : n + 1]))
         return self.graphs[n].clone().update({"features": features})
 
 
@@ -90,16 +90,16 @@ def plain_loss(network: Network, data: Data, params: LossParams, hide: float) ->
     )
 
 
-def speeds(corpus: Corpus, text: TextEmbeddings, recipe: Recipe) -> dict[str, float]:
+def speeds(dataset: GraphDataset, text: TextEmbeddings, recipe: Recipe) -> dict[str, float]:
     """The best of three epochs each, taken in turn."""
-    world = World(default_device())
-    network = new_network(corpus, text, recipe, world)
+    dist = Distributed(default_device())
+    network = new_network(dataset, text, recipe, dist)
     network.namer.requires_grad_(False)
     objective = RelationObjective(network, recipe.loss, network.predicates[:0])
-    named, train = np.zeros(len(corpus.boxes), dtype=int), replace(recipe.train, epochs=1)
-    examples = RelationExamples(corpus, network.card, named, train, world)
+    named, train = np.zeros(len(dataset.boxes), dtype=int), replace(recipe.train, epochs=1)
+    examples = RelationExamples(dataset, network.card, named, train, dist)
     loader = DataLoader(
-        PlainGraphs(examples), train.batch_size, shuffle=True, num_workers=world.workers
+        PlainGraphs(examples), train.batch_size, shuffle=True, num_workers=dist.workers
     )
 
     def ours(precision: str) -> None:
@@ -111,7 +111,7 @@ def speeds(corpus: Corpus, text: TextEmbeddings, recipe: Recipe) -> dict[str, fl
         optimiser = torch.optim.AdamW(network.train().transformer.parameters())
         for data in loader:
             optimiser.zero_grad()
-            loss = plain_loss(network, data.to(world.device), recipe.loss, train.hide_features)
+            loss = plain_loss(network, data.to(dist.device), recipe.loss, train.hide_features)
             loss.backward()
             torch.nn.utils.clip_grad_norm_(network.transformer.parameters(), 1)
             optimiser.step()
@@ -131,5 +131,5 @@ def speeds(corpus: Corpus, text: TextEmbeddings, recipe: Recipe) -> dict[str, fl
 if __name__ == "__main__":
     from stages import common, train
 
-    corpus = Corpus(common.ANNOTATIONS, common.DETECTIONS, common.GRAPHS)
-    print(json.dumps(speeds(corpus, files.load(common.TEXT, TextEmbeddings), train.read_recipe())))
+    dataset = GraphDataset(common.ANNOTATIONS, common.DETECTIONS, common.GRAPHS)
+    print(json.dumps(speeds(dataset, files.load(common.TEXT, TextEmbeddings), train.read_recipe())))

@@ -71,25 +71,25 @@ def detections(annotations: Annotations, out: Path, queries: int = 100) -> None:
     random = np.random.default_rng(0)
     found, given = (annotations.has_photo * n for n in (queries, np.diff(annotations.box_offsets)))
     offsets = ragged.to_offsets(found)
-    image, place = ragged.owners(offsets), ragged.positions(offsets)
+    image, index = ragged.owners(offsets), ragged.positions(offsets)
     centre, extent = np.split(_boxes(random, offsets[-1]).astype(np.float32), 2, axis=1)
     boxes = np.hstack([centre - extent / 2, centre + extent / 2])
     boxes *= np.tile(annotations.sizes, 2)[image]
     labels = random.integers(len(annotations.names), size=len(boxes))
-    copies = (place < given[image]) & (random.random(len(boxes)) < 0.5)
-    sources = (annotations.box_offsets[image] + place)[copies]
+    copies = (index < given[image]) & (random.random(len(boxes)) < 0.5)
+    sources = (annotations.box_offsets[image] + index)[copies]
     boxes[copies], labels[copies] = annotations.boxes[sources] * 0.99, annotations.labels[sources]
     table = Detections(
         offsets=offsets,
         boxes=boxes,
-        scores=(0.99 - place / (queries + 2)).astype(np.float32),
+        scores=(0.99 - index / (queries + 2)).astype(np.float32),
         classes=(labels % CLASSES).astype(np.int16),
         class_names=[f"class {n}" for n in range(CLASSES)],
         feature_offsets=ragged.to_offsets(np.concatenate([given, found])),
         provenance={"model": "generated", "short_side": 480, "precision": "fp32", "revision": ""},
     )
-    pictured = annotations.has_photo[ragged.owners(annotations.box_offsets)]
-    labels = np.concatenate([annotations.labels[pictured], labels])
+    has_features = annotations.has_photo[ragged.owners(annotations.box_offsets)]
+    labels = np.concatenate([annotations.labels[has_features], labels])
     looks, noise = random.integers(0, 256, (2, 4096, CHANNELS + CLASSES), dtype=np.uint8)
     with h5py.File(out, "w") as file:
         features = file.create_dataset("features", (len(labels), looks.shape[1]), np.uint8)

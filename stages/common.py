@@ -60,11 +60,11 @@ def fingerprint(params: object, *inputs: Path) -> str:
 
 
 @contextmanager
-def scratch(stage: str, key: str, leads: bool) -> Iterator[Path]:
+def scratch(stage: str, key: str, is_main: bool) -> Iterator[Path]:
     """A folder that outlives an interrupted stage. It is no output, so DVC leaves it alone."""
     root = Path(os.environ.get("DVC_ROOT", ""), os.environ.get("OVSGT_SCRATCH", ".scratch"))
     folder = root / f"{stage}-{key}"
     folder.mkdir(parents=True, exist_ok=True)
     yield folder
-    if leads:
+    if is_main:
         files.remove(folder)

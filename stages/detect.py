@@ -22,9 +22,9 @@ if __name__ == "__main__":
     with exit_on_error():
         params, root = read_params(DetectorParams, "detector"), Path(section("data")["root"])
         check_watched("detector", params.model)
-        with launch("stages.detect") as world:
+        with launch("stages.detect") as dist:
             annotations = files.load(ANNOTATIONS, Annotations)
             photos = [files.stamp(root / photo) for photo in annotations.photos if photo]
             key = fingerprint([params, photos], ANNOTATIONS)
-            with scratch("detect", key, world.leads) as folder:
-                detect(annotations, root, params, DETECTIONS, world=world, scratch=folder)
+            with scratch("detect", key, dist.is_main) as folder:
+                detect(annotations, root, params, DETECTIONS, dist=dist, scratch=folder)

@@ -15,13 +15,13 @@ if __name__ == "__main__":
     with exit_on_error():
         params, root = read_params(FinetuneParams, "finetune"), Path(section("data")["root"])
         check_watched("finetune", params.model)
-        with launch("stages.finetune") as world:
+        with launch("stages.finetune") as dist:
             data = files.load(ANNOTATIONS, Annotations)
             photos = [files.stamp(root / photo) for photo in data.photos if photo]
             key = fingerprint([params, hub.revision(params.model), photos], ANNOTATIONS)
-            with scratch("finetune", key, world.leads) as folder:
-                history = finetune(data, root, params, DETECTOR, world=world, scratch=folder)
-            if world.leads:
+            with scratch("finetune", key, dist.is_main) as folder:
+                history = finetune(data, root, params, DETECTOR, dist=dist, scratch=folder)
+            if dist.is_main:
                 best = max(reversed(history), key=lambda row: row["validation"])
                 print(
                     f"Kept epoch {best['epoch']}, whose ceiling on validation is "

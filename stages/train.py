@@ -7,7 +7,7 @@ import pandas as pd
 
 from ovsgt.core.errors import exit_on_error
 from ovsgt.encoders.text import TextEmbeddings
-from ovsgt.graphs.dataset import Corpus
+from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.model.network import Network
 from ovsgt.model.transformer import ModelParams
 from ovsgt.runtime import files
@@ -48,13 +48,16 @@ def save(network: Network, history: list[dict[str, float]]) -> None:
 if __name__ == "__main__":
     with exit_on_error():
         recipe = read_recipe()
-        with launch("stages.train") as world:
-            corpus, text = Corpus(ANNOTATIONS, DETECTIONS, GRAPHS), files.load(TEXT, TextEmbeddings)
+        with launch("stages.train") as dist:
+            dataset, text = (
+                GraphDataset(ANNOTATIONS, DETECTIONS, GRAPHS),
+                files.load(TEXT, TextEmbeddings),
+            )
             # The features are too large to read for this, and change only with the scores.
-            detections = corpus.detector, sha256(corpus.confidence.data).digest()
+            detections = dataset.detector, sha256(dataset.confidence.data).digest()
             start = sorted(Path(recipe.train.init).glob("model.*"))
             key = fingerprint([recipe, detections], ANNOTATIONS, GRAPHS, TEXT, *start)
-            with scratch("train", key, world.leads) as folder:
-                network, history = train(corpus, text, recipe, world=world, scratch=folder)
-                if world.leads:
+            with scratch("train", key, dist.is_main) as folder:
+                network, history = train(dataset, text, recipe, dist=dist, scratch=folder)
+                if dist.is_main:
                     save(network, history)

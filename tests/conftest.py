@@ -48,9 +48,9 @@ def trained(tmp_path_factory, tiny_detr, tiny_clip):
     detector = section(
         DetectorParams, "detector", model=str(tiny_detr), short_side=96, precision="fp32"
     )
-    detect(read(root), root, detector, root / "found.h5", world=CPU, scratch=root / "shards")
+    detect(read(root), root, detector, root / "found.h5", dist=CPU, scratch=root / "shards")
     workspace = Workspace.build(root, root / "found.h5")
-    data, text = workspace.corpus.annotations, section(TextParams, "text", model=str(tiny_clip))
+    data, text = workspace.dataset.annotations, section(TextParams, "text", model=str(tiny_clip))
     workspace.text = embed(data.names, data.predicates, text, CPU.device)
     workspace.train({"train.epochs": 10, "train.holdout": ["under"]})[0].save(root / "model")
     return workspace

@@ -15,16 +15,16 @@ from ovsgt.detection.store import Detections
 from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.build import build_graphs
-from ovsgt.graphs.dataset import Corpus
+from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.graphs.structure import GraphParams
 from ovsgt.runtime import files
-from ovsgt.runtime.distributed import World
+from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.run import Recipe, train
 
 REPOSITORY = Path(__file__).parents[1]
 DEMO = REPOSITORY / "data" / "demo"
 SHARED = REPOSITORY.parent / "shared"
-CPU = World(torch.device("cpu"))
+CPU = Distributed(torch.device("cpu"))
 SMALL = {"model.width": 16, "model.heads": 2, "train.epochs": 2, "train.batch_size": 8}
 SMALL |= {"naming.context_epochs": 1, "train.precision": "fp32", "detector.precision": "fp32"}
 
@@ -84,7 +84,7 @@ def random_embeddings(words, width=24):
 class Workspace:
     """A data set taken through `graphs`, with generated detections and embeddings."""
 
-    corpus: Corpus
+    dataset: GraphDataset
     text: TextEmbeddings
     folder: Path
 
@@ -104,13 +104,13 @@ class Workspace:
             predicates=random_embeddings(annotations.predicates),
             provenance=settings()["text"] | {"revision": ""},
         )
-        return cls(Corpus(*paths), text, root)
+        return cls(GraphDataset(*paths), text, root)
 
-    def train(self, overrides=None, world=CPU, keep=False):
+    def train(self, overrides=None, dist=CPU, keep=False):
         scratch = self.folder / "scratch"
         if not keep:
             files.remove(scratch)
-        return train(self.corpus, self.text, recipe(overrides), world=world, scratch=scratch)
+        return train(self.dataset, self.text, recipe(overrides), dist=dist, scratch=scratch)
 
 
 def random_boxes(random, count):
@@ -121,11 +121,11 @@ def batch_of(graphs, features=None, **params):
     """A batch from lists of boxes in 100 × 100 images."""
     offsets = np.cumsum([0, *map(len, graphs)])
     boxes, sizes = np.concatenate(graphs), np.full((len(graphs), 2), 100)
-    pictured = np.full(len(graphs), features is not None)
+    has_features = np.full(len(graphs), features is not None)
     if features is None:
         features = np.empty((0, 1024 + generate.CLASSES), np.uint8)
     fields = {"offsets": offsets, "boxes": boxes, "sizes": sizes, "features": features}
-    fields |= {"pictured": pictured, "confidence": np.ones(len(boxes), np.float32)}
+    fields |= {"has_features": has_features, "confidence": np.ones(len(boxes), np.float32)}
     return Nodes.join(section(GraphParams, "graph", **params), **fields).batch()
 
 

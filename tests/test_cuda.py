@@ -6,13 +6,13 @@ import torch
 
 from ovsgt.detection.detr import Detector
 from ovsgt.model.network import Network
-from ovsgt.runtime.distributed import World
+from ovsgt.runtime.distributed import Distributed
 from tests.helpers import CPU
 from tests.test_detection import params, sight
 from tests.test_training import evaluate, first_examples
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="there is no CUDA device")
-GPU = World(torch.device("cuda"))
+GPU = Distributed(torch.device("cuda"))
 
 
 @pytest.mark.parametrize("precision", ["fp32", "bf16", "fp16"])
@@ -26,7 +26,7 @@ def test_a_model_trained_on_the_gpu_scores_alike_on_the_cpu(workspace, tmp_path,
 
 
 def test_a_step_never_waits_for_the_device(workspace):
-    objective, example = first_examples(workspace, {}, world=GPU)
+    objective, example = first_examples(workspace, {}, dist=GPU)
     example = [part.to(GPU.device) for part in example]
     torch.cuda.set_sync_debug_mode("error")
     try:

@@ -115,7 +115,7 @@ def test_detection_resumes_and_gives_the_same_bytes(tiny_detr, tmp_path, monkeyp
             root,
             params(tiny_detr),
             tmp_path / f"{name}.h5",
-            world=CPU,
+            dist=CPU,
             scratch=tmp_path / name,
         )
         return (tmp_path / f"{name}.h5").read_bytes()
@@ -156,5 +156,5 @@ def test_a_disk_too_full_for_the_output_is_named_and_the_shards_stay(
     settings, out = params(tiny_detr), root / "found.h5"
     monkeypatch.setattr("shutil.disk_usage", lambda _: SimpleNamespace(free=2**20))
     with pytest.raises(OSError, match=r"found\.h5 needs 2 MB"):
-        run.detect(read(root), root, settings, out, world=CPU, scratch=root / "shards")
+        run.detect(read(root), root, settings, out, dist=CPU, scratch=root / "shards")
     assert any((root / "shards").iterdir()) and not any(root.glob("found.h5*"))

@@ -27,7 +27,7 @@ def settings(model, **changes):
 def test_each_family_learns_and_gives_a_folder_that_detects(root, tmp_path, family):
     data, out = read(root), tmp_path / "out"
     params = settings(tiny.detector(tmp_path / "start", family), epochs=8)
-    history = finetune(data, root, params, out, world=CPU, scratch=tmp_path)
+    history = finetune(data, root, params, out, dist=CPU, scratch=tmp_path)
     assert history[-1]["loss"] < 0.95 * history[0]["loss"]
     detector = Detector(DetectorParams(model=str(out), short_side=64, precision="fp32"), CPU.device)
     assert detector.classes == [data.names[n] for n in np.unique(data.take(data.split(0)).labels)]
@@ -52,18 +52,18 @@ def test_a_mirrored_photo_has_mirrored_boxes(root, tiny_detr):
         examples = PhotoExamples(read(root), root, Preprocessor(params, CPU.device), params, CPU)
         return examples.example(np.array([0]), np.random.default_rng(0))
 
-    (pixels, *_, places), (mirrored, *_, mirrored_places) = example(0), example(1)
+    (pixels, *_, boxes), (mirrored, *_, mirrored_boxes) = example(0), example(1)
     data = read(root)
     assert mirrored.equal(pixels.flip(2))
-    assert places[0, 0] == pytest.approx(data.boxes[0, ::2].mean() / data.sizes[0, 0])
-    assert torch.allclose(mirrored_places[:, 0], 1 - places[:, 0])
-    assert mirrored_places[:, 1:].equal(places[:, 1:])
+    assert boxes[0, 0] == pytest.approx(data.boxes[0, ::2].mean() / data.sizes[0, 0])
+    assert torch.allclose(mirrored_boxes[:, 0], 1 - boxes[:, 0])
+    assert mirrored_boxes[:, 1:].equal(boxes[:, 1:])
 
 
 def test_an_interrupted_run_ends_with_the_same_weights(root, tiny_detr, tmp_path, monkeypatch):
     def run(name):
         out, params = tmp_path / name, settings(tiny_detr, epochs=3)
-        finetune(read(root), root, params, out, world=CPU, scratch=tmp_path / f"{name}-scratch")
+        finetune(read(root), root, params, out, dist=CPU, scratch=tmp_path / f"{name}-scratch")
         return load_detector(str(out))
 
     def interrupting(*arguments):
@@ -82,7 +82,7 @@ def test_an_interrupted_run_ends_with_the_same_weights(root, tiny_detr, tmp_path
 
 def test_a_frozen_backbone_stays_as_it_was(root, tiny_detr, tmp_path):
     params = settings(tiny_detr, epochs=1, backbone_rate=0)
-    finetune(read(root), root, params, tmp_path / "out", world=CPU, scratch=tmp_path)
+    finetune(read(root), root, params, tmp_path / "out", dist=CPU, scratch=tmp_path)
     before, after = (load_detector(str(path)).model for path in (tiny_detr, tmp_path / "out"))
     assert same_weights(before.backbone, after.backbone)
     assert not same_weights(before.decoder, after.decoder)
@@ -94,4 +94,4 @@ def test_data_without_photos_is_refused(tiny_detr, tmp_path):
         photo.unlink()
     data = read(root, missing_photos="allow")
     with pytest.raises(InputError, match="needs photos"):
-        finetune(data, root, settings(tiny_detr), root / "out", world=CPU, scratch=root)
+        finetune(data, root, settings(tiny_detr), root / "out", dist=CPU, scratch=root)

@@ -32,17 +32,17 @@ def write_gqa(root, records):
     graphs = {}
     for record in records:
         objects = {}
-        for place, item in enumerate(record.objects):
+        for index, item in enumerate(record.objects):
             x1, y1, x2, y2 = item.box
-            mine = [r for r in record.relations if r.subject == place]
-            objects[f"o{place}"] = {
+            mine = [r for r in record.relations if r.subject == index]
+            objects[f"o{index}"] = {
                 "name": item.label,
                 "x": x1,
                 "y": y1,
                 "w": x2 - x1,
                 "h": y2 - y1,
             }
-            objects[f"o{place}"]["relations"] = [
+            objects[f"o{index}"]["relations"] = [
                 {"name": r.predicate, "object": f"o{r.object}"} for r in mine
             ]
         graphs[record.image[:-4]] = {

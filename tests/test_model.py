@@ -50,7 +50,7 @@ def test_cosines_are_equation_2(network):
 def test_geometry_worked_by_hand():
     batch = batch_of([np.array([[0, 0, 40, 20], [20, 0, 60, 40]], dtype=np.float32)])
     expected = torch.tensor([[0.2, -0.2, -0.1], [0.2, 0.2, 0.1]])  # IoU: 400 / (800 + 1600 - 400)
-    torch.testing.assert_close(geometry.layout(batch, rich=False), expected)
+    torch.testing.assert_close(geometry.edge_features(batch, rich=False), expected)
     root = 0.5**0.5
     expected = torch.tensor([[root, root, 0, 0, 0, 0.2, 0.1], [root, -root, 0, 0, 0, 0.4, 0.2]])
     torch.testing.assert_close(geometry.position(batch, rich=False), expected, atol=1e-3, rtol=0)

@@ -32,20 +32,20 @@ def model(trained):
 
 
 def triplets(graph):
-    def end(place):
-        return graph.objects[place].label, *np.round(graph.objects[place].box, 2)
+    def end(index):
+        return graph.objects[index].label, *np.round(graph.objects[index].box, 2)
 
     return [(end(r.subject), r.predicate, end(r.object)) for r in graph.relations]
 
 
 def test_predict_and_evaluate_rank_the_same_relations(trained, model):
     params, made = section(EvaluateParams, "evaluate"), {}
-    evaluator = Evaluator(trained.corpus, trained.text, model.network, params, CPU)
+    evaluator = Evaluator(trained.dataset, trained.text, model.network, params, CPU)
     evaluator.split(
         TEST, keep=lambda task, p: made.setdefault(task, next(to_records(p.scenes, p.scores)))
     )
     options = {
-        "predicates": trained.corpus.annotations.predicates,
+        "predicates": trained.dataset.annotations.predicates,
         "balance": params.balance,
         "top": 15,
     }
@@ -105,7 +105,7 @@ def test_the_text_encoder_is_loaded_only_for_words_never_met(trained, model, mon
 
 def test_many_boxes_and_many_words(model):
     vectors = np.random.default_rng(0).normal(size=(20_000, model.card.text_width))
-    model._lexicon.embed = lambda words, _: list(vectors[: len(words)])
+    model._word_cache.embed = lambda words, _: list(vectors[: len(words)])
     boxes, words = random_boxes(np.random.default_rng(0), 500), [f"word {n}" for n in range(20_000)]
     graph = model.predict(
         None, boxes=boxes, labels=["cup"] * 500, size=(100, 100), predicates=words, top=300

@@ -36,10 +36,10 @@ def test_without_balance_a_pair_s_scores_sum_to_at_most_one(network):
 def test_a_new_word_lands_on_the_pairs_of_the_seen_word_that_it_resembles(workspace):
     """Held out, "kicking" is given the embedding of "holding", and then that of "above"."""
     network, _ = workspace.train({"train.holdout": ["kicking"], "train.epochs": 60})
-    places, recall = workspace.corpus.annotations.predicates, {}
+    indices, recall = workspace.dataset.annotations.predicates, {}
     for twin in "holding", "above":
         embeddings = workspace.text.predicates.copy()
-        embeddings[places.index("kicking")] = embeddings[places.index(twin)]
+        embeddings[indices.index("kicking")] = embeddings[indices.index(twin)]
         changed = replace(workspace, text=replace(workspace.text, predicates=embeddings))
         recall[twin] = evaluate(changed, network, novelty=2)["predcls"].model["novel-R@20"]
     assert recall["holding"] > recall["above"] + 50
@@ -107,7 +107,7 @@ def test_a_detection_that_repeats_a_better_one_is_no_node():
 
 @torch.no_grad()
 def test_detected_objects_are_few_best_first_and_never_doubled(workspace, network):
-    nodes = workspace.corpus.nodes(workspace.corpus.detected(np.array([0])))
+    nodes = workspace.dataset.nodes(workspace.dataset.detected(np.array([0])))
     objects = detected_objects(network, nodes, InferenceParams(max_objects=15))
     boxes, labels, batch = objects.nodes.boxes, objects.labels.numpy(), objects.batch
     assert len(np.unique(boxes, axis=0)) < len(boxes) == 15

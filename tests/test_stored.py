@@ -20,7 +20,7 @@ STORED = Path(__file__).parent / "stored"
 def graphs_of(folder, words):
     """Given boxes, and detected boxes, from features that need no detector."""
     model = ovsgt.load(folder)
-    model._lexicon.embed = lambda words, _: [np.cos(np.arange(24)) / 12**0.5 for _ in words]
+    model._word_cache.embed = lambda words, _: [np.cos(np.arange(24)) / 12**0.5 for _ in words]
     given = given_boxes(next(read_records(STORED / "boxes.jsonl")), None, "boxes")
     features = (np.arange(6 * 1115).reshape(6, -1) ** 2 % 251).astype(np.uint8)
     seen = Sighting(given.boxes, np.float32([0.9] * 6), np.arange(6), features, features)

@@ -19,18 +19,18 @@ PLAIN = {"train.flip": 0, "train.hide_features": 0}
 PLAIN |= {"train.predicted_names": 0, "train.flip_eigenvectors": 0, "model.dropout": 0}
 
 
-def first_examples(workspace, overrides, images=8, world=CPU):
+def first_examples(workspace, overrides, images=8, dist=CPU):
     chosen = recipe(PLAIN | overrides)
-    network = new_network(workspace.corpus, workspace.text, chosen, world)
-    named = np.zeros(len(workspace.corpus.boxes), dtype=int)
-    examples = RelationExamples(workspace.corpus, network.card, named, chosen.train, world)
+    network = new_network(workspace.dataset, workspace.text, chosen, dist)
+    named = np.zeros(len(workspace.dataset.boxes), dtype=int)
+    examples = RelationExamples(workspace.dataset, network.card, named, chosen.train, dist)
     objective = RelationObjective(network, chosen.loss, network.predicates[:0])
-    return objective, examples.example(world.share(np.arange(images)), np.random.default_rng(0))
+    return objective, examples.example(dist.share(np.arange(images)), np.random.default_rng(0))
 
 
-def evaluate(workspace, network, world=CPU, **changes):
+def evaluate(workspace, network, dist=CPU, **changes):
     params = section(EvaluateParams, "evaluate", **changes)
-    return Evaluator(workspace.corpus, workspace.text, network, params, world).split(TEST)
+    return Evaluator(workspace.dataset, workspace.text, network, params, dist).split(TEST)
 
 
 def test_the_model_beats_the_frequency_baseline(tmp_path):
@@ -83,7 +83,7 @@ def test_no_true_label_reaches_sgcls_and_no_true_box_reaches_sgdet(workspace, ne
     def predictions(space):
         made = {}
         params = section(EvaluateParams, "evaluate")
-        evaluator = Evaluator(space.corpus, space.text, network, params, CPU)
+        evaluator = Evaluator(space.dataset, space.text, network, params, CPU)
         evaluator.split(TEST, keep=lambda task, p: made.update({task: p.scores.tolist()}))
         return made
 
@@ -107,7 +107,7 @@ def test_no_true_label_reaches_sgcls_and_no_true_box_reaches_sgdet(workspace, ne
 @pytest.mark.parametrize("flip", [0, 1])
 def test_a_flip_mirrors_boxes_and_swaps_left_and_right(workspace, flip):
     objective, (batch, _, chosen, targets) = first_examples(workspace, {"train.flip": flip})
-    first_box = workspace.corpus.boxes[0, [0, 2]] / 400
+    first_box = workspace.dataset.boxes[0, [0, 2]] / 400
     assert batch.boxes[0, [0, 2]].tolist() == pytest.approx(
         1 - first_box[::-1] if flip else first_box
     )
@@ -273,7 +273,7 @@ def test_the_paper_preset_trains_and_is_what_the_comments_promise(workspace):
 def test_a_handful_of_photos_is_enough_to_name_distinct_things(tmp_path):
     workspace = Workspace.build(small_demo(tmp_path, sizes=(4, 3, 7)))
     network, _ = workspace.train()
-    images = workspace.corpus.annotations.split(TEST)
-    beliefs = network.name(workspace.corpus.nodes(images).batch(), detected=False)
-    assert beliefs.argmax(dim=1).tolist() == workspace.corpus.true_labels(images).tolist()
+    images = workspace.dataset.annotations.split(TEST)
+    beliefs = network.name(workspace.dataset.nodes(images).batch(), detected=False)
+    assert beliefs.argmax(dim=1).tolist() == workspace.dataset.true_labels(images).tolist()
     assert beliefs.amax(dim=1).mean() > 0.9

@@ -15,7 +15,7 @@ def owners(offsets: np.ndarray) -> np.ndarray:
 
 
 def positions(offsets: np.ndarray) -> np.ndarray:
-    """The place of each row within its group."""
+    """The index of each row within its group."""
     return np.arange(offsets[-1]) - np.repeat(offsets[:-1], np.diff(offsets))
 
 

@@ -20,7 +20,7 @@ class Scenes:
     sizes: np.ndarray  # [I, 2] width and height; 0 where unknown
     box_offsets: np.ndarray  # [I + 1]
     boxes: np.ndarray  # [B, 4] x1, y1, x2, y2 in pixels
-    labels: np.ndarray  # [B] places in `names`; -1 for an unnamed box
+    labels: np.ndarray  # [B] indices into `names`; -1 for an unnamed box
     relation_offsets: np.ndarray  # [I + 1]
     relations: np.ndarray  # [R, 3] subject, predicate, object; boxes count from 0 in each image
     names: list[str]
@@ -72,14 +72,14 @@ class Scenes:
         """Only the boxes where `mask` [B] holds, and the relations between them."""
         subjects, objects = self.ends()
         offsets = ragged.keep(self.box_offsets, mask)
-        places = np.zeros(len(mask), dtype=np.int32)
-        places[mask] = ragged.positions(offsets)
+        indices = np.zeros(len(mask), dtype=np.int32)
+        indices[mask] = ragged.positions(offsets)
         return replace(
             self,
             box_offsets=offsets,
             boxes=self.boxes[mask],
             labels=self.labels[mask],
-            relations=np.stack([places[subjects], self.relations[:, 1], places[objects]], axis=1),
+            relations=np.stack([indices[subjects], self.relations[:, 1], indices[objects]], axis=1),
         ).keep_relations(mask[subjects] & mask[objects])
 
     def with_vocabulary(self, names: list[str], predicates: list[str]) -> Self:

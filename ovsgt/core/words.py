@@ -45,9 +45,9 @@ def read_words(source: str | Path) -> list[str]:
 
 
 def lookup(words: Iterable[str], known: Sequence[str]) -> np.ndarray:
-    """The place of each word in `known`, or -1."""
-    places = {word: place for place, word in enumerate(known)}
-    return np.array([places.get(word, -1) for word in words], dtype=np.int32)
+    """The index of each word in `known`, or -1."""
+    indices = {word: index for index, word in enumerate(known)}
+    return np.array([indices.get(word, -1) for word in words], dtype=np.int32)
 
 
 def mirror(predicate: str) -> str:

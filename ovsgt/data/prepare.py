@@ -87,10 +87,10 @@ def _carve(annotations: Annotations, split: int, params: DataParams) -> Annotati
     train = np.random.default_rng([params.split_seed, split]).permutation(np.array(by_name, int))
     count = min(max(round(params.carved_share * len(train)), 1), MAX_CARVED)
     has_photo = annotations.has_photo[train]
-    pictured, others = train[has_photo], train[~has_photo]
-    photos = max(min(len(pictured) // 5, count), count - len(others))
+    with_photo, others = train[has_photo], train[~has_photo]
+    photos = max(min(len(with_photo) // 5, count), count - len(others))
     splits = annotations.splits.copy()
-    splits[pictured[:photos]] = splits[others[: count - photos]] = split
+    splits[with_photo[:photos]] = splits[others[: count - photos]] = split
     return replace(annotations, splits=splits)
 
 

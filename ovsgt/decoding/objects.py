@@ -29,20 +29,20 @@ class Objects:
 
     nodes: Nodes
     batch: Batch
-    labels: Tensor  # [N] places in the network's names, or beyond them for other names
+    labels: Tensor  # [N] indices into the network's names, or beyond them for other names
     scores: Tensor  # [N]
 
 
 def given_objects(network: Network, nodes: Nodes, labels: np.ndarray) -> Objects:
     """Given boxes, with `labels` [N]. The namer names those whose label is -1."""
     batch = nodes.batch().to(network.device)
-    places = torch.from_numpy(labels).to(network.device).long()
+    indices = torch.from_numpy(labels).to(network.device).long()
     scores = torch.ones_like(batch.confidence)
     if (labels < 0).any():
         probabilities, named = network.name(batch, detected=False).max(dim=1)
-        scores = torch.where(places < 0, probabilities, scores)
-        places = torch.where(places < 0, named, places)
-    return Objects(nodes, batch, places, scores)
+        scores = torch.where(indices < 0, probabilities, scores)
+        indices = torch.where(indices < 0, named, indices)
+    return Objects(nodes, batch, indices, scores)
 
 
 def detected_objects(network: Network, nodes: Nodes, params: InferenceParams) -> Objects:

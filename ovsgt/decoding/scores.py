@@ -72,10 +72,10 @@ class PredicateScorer:
         self.network, self.params, self.size = network, params, len(predicates)
         self.seen = len(network.predicates)
         self.counts = Counts(network.triples, len(network.names), self.seen)
-        places = torch.from_numpy(words.lookup(predicates, network.card.predicates)).long()
-        new = (places < 0).nonzero()[:, 0]
-        places[new] = self.seen + torch.arange(len(new))
-        self.places, self.scored = places.to(network.device), self.seen + len(new)
+        indices = torch.from_numpy(words.lookup(predicates, network.card.predicates)).long()
+        new = (indices < 0).nonzero()[:, 0]
+        indices[new] = self.seen + torch.arange(len(new))
+        self.indices, self.scored = indices.to(network.device), self.seen + len(new)
         weights = 1 + params.balance * (self.seen * self.counts.shares) ** -RARITY
         self.bonus = (weights / (weights @ self.counts.shares)).log()
 
@@ -96,7 +96,7 @@ class EdgeScores:
     def __init__(
         self, scorer: PredicateScorer, batch: Batch, names: Tensor, labels: Tensor
     ) -> None:
-        """`names` [V, T] starts with the network's own, and `labels` [N] are places in it."""
+        """`names` [V, T] starts with the network's own, and `labels` [N] are indices into it."""
         network = scorer.network
         used, labels_in_used = labels.unique(return_inverse=True)
         inputs = network.inputs(batch, names[used], labels_in_used)
@@ -132,12 +132,12 @@ class EdgeScores:
 
     def of(self, edges: Tensor) -> Tensor:
         log_p, related = self._all(edges)
-        return log_p.index_select(1, self.scorer.places) + related
+        return log_p.index_select(1, self.scorer.indices) + related
 
     def best(self) -> Tensor:
         scorer = self.scorer
         unoffered = scorer.bonus.new_full([scorer.scored], -torch.inf).index_fill(
-            0, scorer.places, 0
+            0, scorer.indices, 0
         )
         edges = torch.arange(len(self.objects), device=self.objects.device)
         chunks = map(self._all, edges.split(max(CHUNK_SCORES // scorer.scored, 32)))

@@ -16,7 +16,7 @@ from ovsgt.detection.detr import Detector, DetectorParams, Sighting
 from ovsgt.detection.features import CHANNELS
 from ovsgt.detection.store import Detections
 from ovsgt.runtime import files
-from ovsgt.runtime.distributed import World
+from ovsgt.runtime.distributed import Distributed
 
 SHARD_PHOTOS = 64
 GPU_BATCH = 32
@@ -28,11 +28,11 @@ def detect(
     params: DetectorParams,
     out: Path,
     *,
-    world: World,
+    dist: Distributed,
     scratch: Path,
 ) -> None:
     """Write `out`, going on from the shards that `scratch` already holds."""
-    detector = Detector(params, world.device)
+    detector = Detector(params, dist.device)
     shapes = [detector.resize.size(*size) for size in annotations.sizes.tolist()]
     images = sorted(np.flatnonzero(annotations.has_photo).tolist(), key=shapes.__getitem__)
     shards = {
@@ -41,15 +41,15 @@ def detect(
         ]
         for start in range(0, len(images), SHARD_PHOTOS)
     }
-    mine = world.share(list(shards))
+    mine = dist.share(list(shards))
     todo = [path for path in mine if not path.exists()]
     total, left = (sum(len(shards[path]) for path in paths) for paths in (mine, todo))
 
     def load(image: int) -> torch.Tensor:
         return detector.resize(read_photo(root / annotations.photos[image]))
 
-    bar = world.progress(None, "Detecting", total=total, initial=total - left, unit="photo")
-    with bar, ThreadPoolExecutor(max(world.workers, 1)) as pool:
+    bar = dist.progress(None, "Detecting", total=total, initial=total - left, unit="photo")
+    with bar, ThreadPoolExecutor(max(dist.workers, 1)) as pool:
         # A shard's photos are decoded while the shard before it is in the detector.
         loads = (pool.map(load, shards[path]) for path in todo)
         upcoming = next(loads, iter([]))
@@ -61,8 +61,8 @@ def detect(
                 bar.update()
             arrays = {name: np.concatenate([s[name] for s in sightings]) for name in sightings[0]}
             files.write_bytes(path, save(arrays))
-    world.gather(None)
-    if world.leads:
+    dist.gather(None)
+    if dist.is_main:
         _assemble(annotations, detector, params, shards, out)
 
 

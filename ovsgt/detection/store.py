@@ -18,7 +18,7 @@ class Detections:
     offsets: np.ndarray  # [I + 1]
     boxes: np.ndarray  # [D, 4] in pixels, the most confident of each image first
     scores: np.ndarray  # [D]
-    classes: np.ndarray  # [D] places in `class_names`
+    classes: np.ndarray  # [D] indices into `class_names`
     class_names: list[str]
     feature_offsets: np.ndarray  # [2 I + 1]
     provenance: dict[str, Any]  # The detector's params, revision and the precision used.

@@ -17,7 +17,7 @@ from ovsgt.runtime import files, hub
 FLUSH_WORDS = 256  # New words are saved in files of this many, so an interruption loses few.
 
 
-class Lexicon:
+class WordCache:
     """Keeps what it embeds in the user's cache folder, under the encoder's revision and prompts."""
 
     def __init__(self, provenance: dict[str, Any], device: torch.device) -> None:

@@ -8,28 +8,28 @@ from ovsgt.data.formats import jsonl
 from ovsgt.data.formats.records import to_records
 from ovsgt.evaluation.tasks import Prediction
 from ovsgt.runtime import files
-from ovsgt.runtime.distributed import World
+from ovsgt.runtime.distributed import Distributed
 
 
 class Export:
     """Each process streams its predictions to a file of its own, and the leader joins them."""
 
-    def __init__(self, folder: Path, world: World) -> None:
-        self.folder, self.world = folder, world
+    def __init__(self, folder: Path, dist: Distributed) -> None:
+        self.folder, self.dist = folder, dist
         self.parts = folder.with_name(f"{folder.name}-parts.partial")
-        if world.leads:
+        if dist.is_main:
             files.remove(self.parts)
             self.parts.mkdir(parents=True)
-        world.gather(None)
+        dist.gather(None)
 
     def add(self, task: str, prediction: Prediction) -> None:
-        with (self.parts / f"{task}.{self.world.rank}").open("ab") as file:
+        with (self.parts / f"{task}.{self.dist.rank}").open("ab") as file:
             file.write(jsonl.encode(to_records(prediction.scenes, prediction.scores)))
 
     def finish(self, truth: Scenes, train: Scenes) -> None:
         """Write the folder, which stays empty if nothing was added."""
-        self.world.gather(None)
-        if not self.world.leads:
+        self.dist.gather(None)
+        if not self.dist.is_main:
             return
         with files.atomic(self.folder) as partial:
             partial.mkdir()

@@ -33,7 +33,7 @@ def _draw(record: Record, photo: Image.Image | None) -> Image.Image:
 
 @torch.inference_mode()
 def _pictures(evaluator: Evaluator, root: Path) -> Iterator[tuple[str, Image.Image]]:
-    data, predictor = evaluator.corpus.annotations, evaluator.predictor
+    data, predictor = evaluator.dataset.annotations, evaluator.predictor
     images = evaluator.images(VALIDATION, "predcls")
     # Photos first, and then graphs of a readable size. How well the model does plays no part.
     misfit = abs(np.diff(data.relation_offsets)[images] - RELATIONS * 3 // 4)

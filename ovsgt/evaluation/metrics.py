@@ -44,14 +44,14 @@ def _first_hits(truth: Scenes, ranked: Scenes) -> np.ndarray:
     )
     guess, true, overlap = (array[overlap >= MATCH_IOU] for array in (guess, true, overlap))
 
-    place_in_pair = _occurrence(ends[0] * len(ranked.boxes) + ends[1])
+    rank_in_pair = _occurrence(ends[0] * len(ranked.boxes) + ends[1])
     hits = np.full((len(VARIANTS), len(true_keys)), MISSED, dtype=np.int64)
     for variant, one_to_one, kept in (
         (BEST, VRD, 1),
         (TOP3, TOP3_VRD, PAPER_TOP),
         (ALL, None, np.inf),
     ):
-        listed = place_in_pair < kept
+        listed = rank_in_pair < kept
         before = ragged.to_offsets(listed)
         rank = before[guess] - before[ranked.relation_offsets[image[guess]]]
         live = np.flatnonzero(listed[guess] & (rank < MISSED))
@@ -83,9 +83,9 @@ def _greedy(
     left = np.lexsort((-overlap, guess, key))
     won = [left[:0]]
     while len(left):
-        leads = np.diff(key[left], prepend=-1) != 0
-        won.append(left[leads])
-        winner = won[-1][leads.cumsum() - 1]
+        first = np.diff(key[left], prepend=-1) != 0
+        won.append(left[first])
+        winner = won[-1][first.cumsum() - 1]
         left = left[(guess[left] != guess[winner]) & (true[left] != true[winner])]
     return np.concatenate(won)
 

@@ -81,11 +81,11 @@ def confusions(result: Result) -> pd.DataFrame:
     true, predicates = result.truth.relations[:, 1], result.truth.predicates
     counts = np.bincount(true, minlength=len(predicates))
     shown = np.argsort(-counts, kind="stable")[: min(CONFUSED, np.count_nonzero(counts))]
-    places = np.append(np.full(len(predicates), len(shown)), len(shown) + 1)
-    places[shown] = range(len(shown))
+    indices = np.append(np.full(len(predicates), len(shown)), len(shown) + 1)
+    indices[shown] = range(len(shown))
     names = [*(as_cell(predicates[p]) for p in shown), "(another)", "(pair not ranked)"]
     table = np.zeros((len(names), len(names)))
-    np.add.at(table, (places[true], places[result.guesses]), 100 / counts[true])
+    np.add.at(table, (indices[true], indices[result.guesses]), 100 / counts[true])
     cells = pd.MultiIndex.from_product([names[:-2], names], names=["truth", "predicted"])
     return pd.DataFrame({"percent": table[:-2].ravel()}, cells).reset_index()
 

@@ -18,9 +18,9 @@ from ovsgt.evaluation.baseline import FrequencyBaseline
 from ovsgt.evaluation.ceilings import reachable
 from ovsgt.evaluation.labels import TASKS
 from ovsgt.evaluation.tasks import Prediction, Predictor, with_ranking
-from ovsgt.graphs.dataset import Corpus
+from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.model.network import Network
-from ovsgt.runtime.distributed import World
+from ovsgt.runtime.distributed import Distributed
 
 
 @params
@@ -43,19 +43,19 @@ class Result:
 class Evaluator:
     def __init__(
         self,
-        corpus: Corpus,
+        dataset: GraphDataset,
         text: TextEmbeddings,
         network: Network,
         params: InferenceParams,
-        world: World,
+        dist: Distributed,
     ) -> None:
-        self.corpus, self.network, self.world = corpus, network, world
-        data = corpus.annotations
+        self.dataset, self.network, self.dist = dataset, network, dist
+        data = dataset.annotations
         unused = set(data.predicates) - {*network.card.predicates, *network.card.held_out}
         scorer = PredicateScorer(
             network, data.predicates, torch.from_numpy(text.predicates), params, unused
         )
-        self.predictor = Predictor(corpus, scorer, text.names, params)
+        self.predictor = Predictor(dataset, scorer, text.names, params)
         self.train = data.take(data.split(TRAIN))
         seen = words.lookup(data.predicates, network.card.predicates) >= 0
         self.baseline = FrequencyBaseline(
@@ -64,7 +64,7 @@ class Evaluator:
 
     def images(self, split: int, task: str) -> np.ndarray:
         """The images that count. Tasks that need photos run only if every test image has one."""
-        data, has_photo = self.corpus.annotations, self.corpus.has_photo
+        data, has_photo = self.dataset.annotations, self.dataset.has_photo
         related = np.diff(data.relation_offsets) > 0
         counted = related & (data.splits == split)
         if task != "predcls":
@@ -87,21 +87,21 @@ class Evaluator:
     def _task(
         self, split: int, task: str, keep: Callable[[str, Prediction], None] | None
     ) -> Result:
-        corpus, world = self.corpus, self.world
+        dataset, dist = self.dataset, self.dist
         images = self.images(split, task)
-        truth = corpus.annotations.take(images)
-        chunks = corpus.chunks(self.predictor.graphs(task, images), world.device.type)
+        truth = dataset.annotations.take(images)
+        chunks = dataset.chunks(self.predictor.graphs(task, images), dist.device.type)
         variants = len(metrics.VARIANTS)
         # The model's hits, the baseline's, the ceilings and the guess. One process writes a row.
         table = np.zeros((len(truth.relations), 2 * variants + 3), dtype=np.int32)
-        for graphs in world.progress(world.share(chunks), f"{TASKS[task]}, {SPLITS[split]}"):
+        for graphs in dist.progress(dist.share(chunks), f"{TASKS[task]}, {SPLITS[split]}"):
             prediction = self.predictor(task, graphs)
-            places = np.searchsorted(images, corpus.image_of(graphs))
-            rows, _ = ragged.take(truth.relation_offsets, places)
-            table[rows] = self._match(truth.take(places), graphs, prediction)
+            indices = np.searchsorted(images, dataset.image_of(graphs))
+            rows, _ = ragged.take(truth.relation_offsets, indices)
+            table[rows] = self._match(truth.take(indices), graphs, prediction)
             if keep:
                 keep(task, prediction)
-        table = world.sum_array(table)
+        table = dist.sum_array(table)
         hits, baseline_hits, found, guesses = np.split(table, [variants, 2 * variants, -1], axis=1)
         held_out = self.network.card.held_out
         boxes, pruning = metrics.image_weights(truth) @ found
@@ -120,13 +120,13 @@ class Evaluator:
         guessed = rank(
             complete, scores, prediction.objects.scores.cpu(), metrics.MISSED, metrics.PAPER_TOP
         )
-        rows, offsets = self.corpus.rows(graphs)
+        rows, offsets = self.dataset.rows(graphs)
         edges = torch.stack([batch.subjects, batch.objects]).cpu().numpy()
         return np.column_stack(
             [
                 metrics.first_hits(truth, scenes),
                 metrics.first_hits(truth, with_ranking(scenes, guessed)),
-                reachable(truth, self.corpus.boxes[rows], offsets),
+                reachable(truth, self.dataset.boxes[rows], offsets),
                 reachable(truth, scenes.boxes, scenes.box_offsets, edges),
                 _guesses(truth, scenes),
             ]

@@ -38,17 +38,17 @@ def score(
         raise InputError(f"--holdout: {some(unknown)} not in the vocabulary; see --predicates")
 
     hits = np.full((len(truth.relations), len(VARIANTS)), MISSED)
-    places = {image: place for place, image in enumerate(truth.images)}
+    indices = {image: index for index, image in enumerate(truth.images)}
     scored: set[str] = set()
     records = read_records(predictions_file)
     while chunk := list(islice(records, CHUNK_IMAGES)):
         ranked = _rank(chunk, predictions_file)
         for image in ranked.images:
-            if image in scored or image not in places:
+            if image in scored or image not in indices:
                 cause = "listed twice" if image in scored else f"not in {truth_file}"
                 raise InputError(f"{predictions_file}, image {image}: {cause}; remove the record")
             scored.add(image)
-        images = np.array([places[image] for image in ranked.images])
+        images = np.array([indices[image] for image in ranked.images])
         part = truth.take(images)
         check_sizes(predictions_file, ranked, part.sizes)
         rows, _ = ragged.take(truth.relation_offsets, images)

@@ -11,7 +11,7 @@ from ovsgt.decoding.objects import InferenceParams, Objects, detected_objects, g
 from ovsgt.decoding.ranking import Ranking
 from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.evaluation.metrics import MISSED, PAPER_TOP
-from ovsgt.graphs.dataset import Corpus
+from ovsgt.graphs.dataset import GraphDataset
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,17 @@ def with_ranking(scenes: Scenes, ranking: Ranking) -> Scenes:
 
 
 class Predictor:
-    """Runs a network on a corpus. `names` [V, T] embeds the data set's names, unseen ones too."""
+    """Runs a network on a data set. `names` [V, T] embeds the data set's names, unseen ones too."""
 
     def __init__(
-        self, corpus: Corpus, scorer: PredicateScorer, names: np.ndarray, params: InferenceParams
+        self,
+        dataset: GraphDataset,
+        scorer: PredicateScorer,
+        names: np.ndarray,
+        params: InferenceParams,
     ) -> None:
-        self.corpus, self.scorer, self.params = corpus, scorer, params
-        network, data = scorer.network, corpus.annotations
+        self.dataset, self.scorer, self.params = dataset, scorer, params
+        network, data = scorer.network, dataset.annotations
         ours = list(dict.fromkeys(network.card.names + data.names))
         self.to_data, self.from_data = (
             words.lookup(ours, data.names),
@@ -44,20 +48,20 @@ class Predictor:
         self.names = network.name_vectors(torch.cat([network.names, others]))
 
     def graphs(self, task: str, images: np.ndarray) -> np.ndarray:
-        return self.corpus.detected(images) if task == "sgdet" else images
+        return self.dataset.detected(images) if task == "sgdet" else images
 
     def __call__(self, task: str, graphs: np.ndarray, per_pair: int = PAPER_TOP) -> Prediction:
-        corpus, network = self.corpus, self.scorer.network
-        nodes = corpus.nodes(graphs)
+        dataset, network = self.dataset, self.scorer.network
+        nodes = dataset.nodes(graphs)
         if task == "predcls":
-            objects = given_objects(network, nodes, self.from_data[corpus.true_labels(graphs)])
+            objects = given_objects(network, nodes, self.from_data[dataset.true_labels(graphs)])
         elif task == "sgcls":
             objects = given_objects(network, nodes, np.full(len(nodes.boxes), -1))
         else:
             objects = detected_objects(network, nodes, self.params)
         ranking = relate(objects, self.scorer, self.names, MISSED, per_pair)
         scenes = replace(
-            corpus.annotations.take(corpus.image_of(graphs)),
+            dataset.annotations.take(dataset.image_of(graphs)),
             box_offsets=objects.nodes.offsets,
             boxes=objects.nodes.boxes,
             labels=self.to_data[objects.labels.cpu().numpy()],

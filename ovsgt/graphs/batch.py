@@ -17,7 +17,7 @@ class Batch(NamedTuple):
     boxes: Tensor  # [N, 4] x1, y1, x2, y2 as fractions of the image
     confidence: Tensor  # [N] the detector's score; 1 for a given box
     eigenvectors: Tensor  # [N, m]
-    pictured: Tensor  # [F] the nodes that have visual features
+    feature_rows: Tensor  # [F] the nodes that have visual features
     features: Tensor  # [F, bytes] as stored
     subjects: Tensor  # [E] ascending
     objects: Tensor  # [E]
@@ -34,7 +34,7 @@ class Nodes(Structure):
     sizes: np.ndarray  # [G, 2]
     boxes: np.ndarray  # [N, 4] in pixels
     confidence: np.ndarray  # [N]
-    pictured: np.ndarray  # [G] whether a graph's nodes have rows in `features`
+    has_features: np.ndarray  # [G] whether a graph's nodes have rows in `features`
     features: np.ndarray  # [F, bytes]
 
     @staticmethod
@@ -51,7 +51,7 @@ class Nodes(Structure):
             sizes=self.sizes,
             boxes=self.boxes[rows],
             confidence=self.confidence[rows],
-            pictured=self.pictured,
+            has_features=self.has_features,
             features=self.features[rows],
         )
 
@@ -62,7 +62,7 @@ class Nodes(Structure):
             self.boxes / np.repeat(np.tile(self.sizes, 2), counts, axis=0).astype(np.float32),
             self.confidence,
             self.eigenvectors.astype(np.float32),
-            np.flatnonzero(np.repeat(self.pictured, counts)),
+            np.flatnonzero(np.repeat(self.has_features, counts)),
             self.features,
             *edges(self.neighbours, self.offsets),
         )

@@ -14,7 +14,7 @@ from ovsgt.graphs.build import Graphs
 from ovsgt.runtime import files
 
 
-class Corpus:
+class GraphDataset:
     """With I images, graph i joins image i's annotated boxes and graph I + i its detected ones."""
 
     def __init__(self, annotations: Path, detections: Path, graphs: Path) -> None:
@@ -29,9 +29,9 @@ class Corpus:
         )
         self.boxes = np.concatenate([truth.boxes, found.boxes[kept]])
         self.confidence = np.concatenate([np.ones(given, np.float32), found.scores[kept]])
-        places = ragged.positions(truth.box_offsets), ragged.positions(found.offsets)[kept]
-        self._places = np.concatenate(
-            places, dtype=np.int16
+        indices = ragged.positions(truth.box_offsets), ragged.positions(found.offsets)[kept]
+        self._indices = np.concatenate(
+            indices, dtype=np.int16
         )  # Of each node in its block of features.
         self._feature_offsets = found.feature_offsets
         self._path = detections
@@ -66,7 +66,7 @@ class Corpus:
             self._open[os.getpid()] = h5py.File(self._path)["features"]
         table, stored = self._open[os.getpid()], self._feature_offsets
         blocks = [
-            table[stored[g] : stored[g + 1]][self._places[self.offsets[g] : self.offsets[g + 1]]]
+            table[stored[g] : stored[g + 1]][self._indices[self.offsets[g] : self.offsets[g + 1]]]
             for g in graphs
         ]
         return np.concatenate([np.empty((0, table.shape[1]), np.uint8), *blocks])
@@ -75,14 +75,14 @@ class Corpus:
         """The graphs, without the visual features of those that are `hidden` [G]."""
         rows, offsets = self.rows(graphs)
         images = self.image_of(graphs)
-        pictured = self.has_photo[images] & np.logical_not(hidden)
+        has_features = self.has_photo[images] & np.logical_not(hidden)
         return Nodes(
             offsets=offsets,
             sizes=self.annotations.sizes[images],
             boxes=self.boxes[rows],
             confidence=self.confidence[rows],
-            pictured=pictured,
-            features=self.features(graphs[pictured]),
+            has_features=has_features,
+            features=self.features(graphs[has_features]),
             neighbours=self.graphs.neighbours[rows],
             eigenvectors=self.graphs.eigenvectors[rows],
         )

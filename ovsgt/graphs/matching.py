@@ -21,7 +21,7 @@ def match(
     alpha: float,
     min_iou: float,
 ) -> np.ndarray:
-    """For boxes [Q, 4], the place of their match among boxes [G, 4], or -1.
+    """For boxes [Q, 4], the index of their match among boxes [G, 4], or -1.
 
     The Hungarian method minimises E_ij = -(α IoU(b_i, b_j) + (1 - α) similarity_ij) (Eq. 3).
     """

@@ -26,7 +26,7 @@ class GraphParams:
 class Structure:
     """What §3.3.1 and Eq. 6 add to N boxes."""
 
-    neighbours: np.ndarray  # [N, k] places in the node's graph, then -1; [N, 0] if complete
+    neighbours: np.ndarray  # [N, k] indices into the node's graph, then -1; [N, 0] if complete
     eigenvectors: np.ndarray  # [N, m]
 
 
@@ -115,14 +115,14 @@ def edges(neighbours: np.ndarray, offsets: np.ndarray) -> tuple[np.ndarray, np.n
 
     Two nodes are joined both ways if either is among the other's `neighbours`.
     """
-    graph, place = ragged.owners(offsets), ragged.positions(offsets)
+    graph, index = ragged.owners(offsets), ragged.positions(offsets)
     first = offsets[graph]
     cells = ragged.to_offsets(np.diff(offsets)[graph])  # Where each node's row of A starts.
     joined = np.full(cells[-1], neighbours.shape[1] == 0)
-    others = np.where(neighbours < 0, place[:, None], neighbours)
+    others = np.where(neighbours < 0, index[:, None], neighbours)
     joined[cells[:-1, None] + others] = True
-    joined[cells[first[:, None] + others] + place[:, None]] = True
-    joined[cells[:-1] + place] = False
+    joined[cells[first[:, None] + others] + index[:, None]] = True
+    joined[cells[:-1] + index] = False
     kept = np.flatnonzero(joined)
     subjects = ragged.owners(np.searchsorted(kept, cells))
     return subjects, kept + (first - cells[:-1])[subjects]

@@ -36,11 +36,11 @@ def position(batch: Batch, rich: bool) -> Tensor:
     return torch.cat([*parts, shape(batch)] if rich else parts, dim=1)
 
 
-def layout_width(rich: bool) -> int:
+def edge_width(rich: bool) -> int:
     return 19 if rich else 3
 
 
-def layout(batch: Batch, rich: bool) -> Tensor:
+def edge_features(batch: Batch, rich: bool) -> Tensor:
     """Each edge's IoU and the offset between its centres [E, 3].
 
     `rich` adds how much of each box lies in the other, the ratio of their sides, and the offsets

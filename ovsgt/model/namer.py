@@ -30,7 +30,7 @@ class Context(nn.Module):
         super().__init__()
         width = CONTEXT_WIDTH
         self.names = nn.Linear(text_width, width)
-        self.layout = nn.Linear(geometry.layout_width(rich=True), width)
+        self.layout = nn.Linear(geometry.edge_width(rich=True), width)
         self.message = nn.Sequential(nn.ReLU(True), nn.Linear(width, width), nn.ReLU(True))
         self.shape = nn.Sequential(nn.Linear(geometry.SHAPE_WIDTH, width), nn.ReLU())
         self.classify = nn.Sequential(nn.Linear(2 * width, 256), nn.ReLU(), nn.Linear(256, names))
@@ -42,7 +42,9 @@ class Context(nn.Module):
         """
         told = gather(beliefs @ self.names(5 * names), batch.objects)
         trust = gather(real, batch.objects)[:, None]
-        messages = self.message(self.layout(geometry.layout(batch, rich=True)) + told) * trust
+        messages = (
+            self.message(self.layout(geometry.edge_features(batch, rich=True)) + told) * trust
+        )
         heard = add_up(messages.float(), batch.subjects, len(real))
         heard = heard * (1 + add_up(trust, batch.subjects, len(real))).rsqrt()
         return self.classify(torch.cat([heard, self.shape(geometry.shape(batch))], dim=1)).float()

@@ -65,7 +65,7 @@ class Network(nn.Module):
         self.triples = nn.Buffer(torch.zeros(card.triples, 4, dtype=torch.int32))  # For `Counts`.
         # The training means of `Inputs`, end to end: TDE's X* and Z*.
         position = geometry.position_width(card.graph.eigenvectors, rich)
-        self._input_widths = [width, width, position, geometry.layout_width(rich)]
+        self._input_widths = [width, width, position, geometry.edge_width(rich)]
         self.input_means = nn.Buffer(torch.zeros(sum(self._input_widths)))
 
     @property

@@ -68,7 +68,7 @@ class GraphTransformer(nn.Module):
         self.position = nn.Linear(geometry.position_width(eigenvectors, rich), width)
         self.normalise = nn.LayerNorm(width)
         self.nodes = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width), nn.ReLU())
-        self.pairs = PairLinear(width, geometry.layout_width(rich), width)
+        self.pairs = PairLinear(width, geometry.edge_width(rich), width)
         self.edges = nn.Sequential(nn.LayerNorm(width), nn.ReLU(inplace=True))
         self.layers = nn.ModuleList(UniMP(width, params.heads) for _ in range(params.layers))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(params.layers))
@@ -86,9 +86,11 @@ class GraphTransformer(nn.Module):
         seen = self.visual(visual)
         return Inputs(
             names=gather(self.names(names * names.shape[1] ** 0.5), labels),
-            visual=seen.new_zeros(len(labels), seen.shape[1]).index_copy(0, batch.pictured, seen),
+            visual=seen.new_zeros(len(labels), seen.shape[1]).index_copy(
+                0, batch.feature_rows, seen
+            ),
             position=geometry.position(batch, self.params.rich_geometry),
-            layout=geometry.layout(batch, self.params.rich_geometry),
+            layout=geometry.edge_features(batch, self.params.rich_geometry),
         )
 
     def forward(self, inputs: Inputs, subjects: Tensor, objects: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.decoding.selection import CANDIDATES, sure_objects, sure_relations
 from ovsgt.detection.detr import Detector, DetectorParams, Sighting
 from ovsgt.detection.features import CHANNELS
-from ovsgt.encoders.word_cache import Lexicon
+from ovsgt.encoders.word_cache import WordCache
 from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.structure import distinct
 from ovsgt.model.network import DETECTOR, Network
@@ -63,7 +63,7 @@ class Model:
         self.folder, self.precision = folder, precision
         self.network = Network.load(folder, device).requires_grad_(False)
         self.card = self.network.card
-        self._lexicon = Lexicon(self.card.text, device)
+        self._word_cache = WordCache(self.card.text, device)
         self._names = self.network.name_vectors(self.network.names)
         self._last_scorer: tuple[object, list[str], PredicateScorer] | None = None
 
@@ -166,7 +166,7 @@ class Model:
         else:
             size = given.sizes[0].tolist()
             names = list(dict.fromkeys(names + given.names))
-            others = self._embed(names[len(vectors) :], self._lexicon.params.name_prompts)
+            others = self._embed(names[len(vectors) :], self._word_cache.params.name_prompts)
             vectors = torch.cat([vectors, self.network.name_vectors(others)])
             certain = np.ones(len(given.boxes), np.float32)
             nodes = self._nodes(
@@ -189,7 +189,7 @@ class Model:
             new = np.flatnonzero(words.lookup(predicates, self.card.predicates) < 0)
             embeddings = self.network.names.new_zeros(len(predicates), self.card.text_width)
             embeddings[new] = self._embed(
-                [predicates[p] for p in new], self._lexicon.params.predicate_prompts
+                [predicates[p] for p in new], self._word_cache.params.predicate_prompts
             )
             scoring = InferenceParams(balance=request.balance)
             self._last_scorer = (
@@ -200,7 +200,7 @@ class Model:
         return self._last_scorer[1:]
 
     def _embed(self, phrases: Sequence[str], prompts: Sequence[str]) -> Tensor:
-        rows = np.array(self._lexicon.embed(phrases, prompts), dtype=np.float32)
+        rows = np.array(self._word_cache.embed(phrases, prompts), dtype=np.float32)
         return torch.from_numpy(rows.reshape(-1, self.card.text_width)).to(self.network.device)
 
     def _nodes(
@@ -213,7 +213,7 @@ class Model:
             sizes=np.array([size]),
             boxes=boxes,
             confidence=confidence,
-            pictured=np.array([features is not None]),
+            has_features=np.array([features is not None]),
             features=none if features is None else features,
         )
 
@@ -234,7 +234,7 @@ def _content(
         rows = sure_relations(ranking, labels, request.min_score)
     triplets = ranking.relations[rows]
     shown = dict.fromkeys(triplets[:, ::2].ravel().tolist() if detected else range(len(boxes)))
-    places = {node: place for place, node in enumerate(shown)}
+    indices = {node: index for index, node in enumerate(shown)}
     corners = boxes.astype(float).round(2).tolist()
     return (
         [
@@ -242,7 +242,7 @@ def _content(
             for n in shown
         ],
         [
-            Relation(places[s], predicates[p], places[o], _short(score))
+            Relation(indices[s], predicates[p], indices[o], _short(score))
             for (s, p, o), score in zip(triplets.tolist(), ranking.scores[rows], strict=True)
         ],
     )

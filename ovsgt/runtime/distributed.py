@@ -46,15 +46,15 @@ def autocast(precision: Precision, device: torch.device) -> torch.autocast:
 
 
 @dataclass(frozen=True)
-class World:
+class Distributed:
     """This process's place among those that share the work."""
 
     device: torch.device
     rank: int = 0
-    size: int = 1
+    world_size: int = 1
 
     @property
-    def leads(self) -> bool:
+    def is_main(self) -> bool:
         """Whether this is the one process that writes outputs and prints."""
         return self.rank == 0
 
@@ -65,10 +65,10 @@ class World:
 
     def share(self, items: Any) -> Any:
         """This process's items. Each item goes to exactly one process, with no padding."""
-        return items[self.rank :: self.size]
+        return items[self.rank :: self.world_size]
 
     def sum(self, tensor: Tensor) -> Tensor:
-        if self.size > 1:
+        if self.world_size > 1:
             distributed.all_reduce(tensor)
         return tensor
 
@@ -77,8 +77,8 @@ class World:
 
     def gather(self, value: T) -> list[T]:
         """Every process's value, in order of rank. Also serves as a barrier."""
-        values = [value] * self.size
-        if self.size > 1:
+        values = [value] * self.world_size
+        if self.world_size > 1:
             distributed.all_gather_object(values, value)
         return values
 
@@ -86,7 +86,7 @@ class World:
         return tqdm(
             items,
             desc=label,
-            disable=not self.leads,
+            disable=not self.is_main,
             delay=1,
             leave=False,
             mininterval=0.5,
@@ -95,8 +95,8 @@ class World:
 
 
 @contextmanager
-def launch(module: str) -> Iterator[World]:
-    """Join this run's world, first starting `module` again on every GPU if there are several.
+def launch(module: str) -> Iterator[Distributed]:
+    """Join this run's processes, first starting `module` again on every GPU if there are several.
 
     `OVSGT_PROCESSES` overrides the count, and `OVSGT_LAUNCHER` the whole torchrun command.
     """
@@ -111,7 +111,7 @@ def launch(module: str) -> Iterator[World]:
             launcher += ["--local-addr=127.0.0.1", f"--nproc-per-node={processes}"]
         if launcher:
             raise SystemExit(subprocess.call([*launcher, "-m", module]))
-        yield World(device)
+        yield Distributed(device)
         return
     if device.type == "cuda":
         device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
@@ -119,5 +119,5 @@ def launch(module: str) -> Iterator[World]:
     # The launcher ends all ranks when one dies; the long timeout lets a slow rank finish.
     backend = distributed.get_default_backend_for_device(device)
     distributed.init_process_group(backend, timeout=timedelta(hours=2))
-    yield World(device, distributed.get_rank(), distributed.get_world_size())
+    yield Distributed(device, distributed.get_rank(), distributed.get_world_size())
     distributed.destroy_process_group()

@@ -8,9 +8,9 @@ from ovsgt.core import ragged, words
 from ovsgt.core.params import Share, params
 from ovsgt.core.scenes import TRAIN
 from ovsgt.graphs.batch import Batch
-from ovsgt.graphs.dataset import Corpus
+from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.model.network import Card
-from ovsgt.runtime.distributed import World
+from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.loop import Examples, LoopParams
 
 
@@ -43,45 +43,50 @@ class RelationExamples(Examples):
     """Each image gives its annotated graph and, with a photo, its detected graph (§3.4.1)."""
 
     def __init__(
-        self, corpus: Corpus, card: Card, named: np.ndarray, params: ExampleParams, world: World
+        self,
+        dataset: GraphDataset,
+        card: Card,
+        named: np.ndarray,
+        params: ExampleParams,
+        dist: Distributed,
     ) -> None:
-        """`named` holds the namer's name for each node of the corpus, or -1."""
-        data = corpus.annotations
+        """`named` holds the namer's name for each node of the data set, or -1."""
+        data = dataset.annotations
         train = data.split(TRAIN)
-        super().__init__(train[np.diff(data.relation_offsets)[train] > 0], params, world)
-        self.corpus, self.named, self.params = corpus, named, params
+        super().__init__(train[np.diff(data.relation_offsets)[train] > 0], params, dist)
+        self.dataset, self.named, self.params = dataset, named, params
         self.size, self.layers = len(card.predicates), card.model.layers
-        self.name_places = np.append(words.lookup(data.names, card.names), -1)
+        self.name_indices = np.append(words.lookup(data.names, card.names), -1)
         # -1 for a held-out predicate: from here on, nothing tells one from another.
-        self.places = words.lookup(data.predicates, card.predicates)
-        self.mirrored_places = words.lookup(map(words.mirror, data.predicates), card.predicates)
-        self.mirrored_places[self.places < 0] = -1
+        self.indices = words.lookup(data.predicates, card.predicates)
+        self.mirrored_indices = words.lookup(map(words.mirror, data.predicates), card.predicates)
+        self.mirrored_indices[self.indices < 0] = -1
 
     def example(
         self, images: np.ndarray, random: np.random.Generator
     ) -> tuple[Batch, Tensor, Tensor, Tensor]:
         """The batch, its names [N], the edges to learn from [L + U], and the targets [L, K]."""
-        corpus, data, params = self.corpus, self.corpus.annotations, self.params
-        graphs = np.concatenate([images, corpus.detected(images)])
-        rows, offsets = corpus.rows(graphs)
+        dataset, data, params = self.dataset, self.dataset.annotations, self.params
+        graphs = np.concatenate([images, dataset.detected(images)])
+        rows, offsets = dataset.rows(graphs)
         relation_rows, relation_offsets = ragged.take(
-            data.relation_offsets, corpus.image_of(graphs)
+            data.relation_offsets, dataset.image_of(graphs)
         )
         relations, graph = data.relations[relation_rows], ragged.owners(relation_offsets)
 
         # "Left of" can be mirrored only if "right of" is learnt too.
-        plain, mirrored = self.places[relations[:, 1]], self.mirrored_places[relations[:, 1]]
+        plain, mirrored = self.indices[relations[:, 1]], self.mirrored_indices[relations[:, 1]]
         flipped = random.random(len(graphs)) < params.flip
         flipped[graph[(plain >= 0) & (mirrored < 0)]] = False
-        nodes = corpus.nodes(graphs, hidden=random.random(len(graphs)) < params.hide_features)
+        nodes = dataset.nodes(graphs, hidden=random.random(len(graphs)) < params.hide_features)
         batch = augment(nodes.batch(), flipped, params, random)
 
-        true, named = self.name_places[corpus.true_labels(graphs)], self.named[rows]
+        true, named = self.name_indices[dataset.true_labels(graphs)], self.named[rows]
         guessed = np.repeat(random.random(len(graphs)) < params.predicted_names, np.diff(offsets))
         labels = np.where((true < 0) | (guessed & (named >= 0)), named, true)
 
         batch = _within_reach(batch, true >= 0, self.layers)
-        edge = _find_edges(batch, corpus.graphs.matches[rows], graph, relations)
+        edge = _find_edges(batch, dataset.graphs.matches[rows], graph, relations)
         predicates = np.where(flipped[graph], mirrored, plain)
         known = (edge >= 0) & (predicates >= 0)
         labelled, target_rows = np.unique(edge[known], return_inverse=True)

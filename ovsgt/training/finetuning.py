@@ -18,7 +18,7 @@ from ovsgt.detection.detr import DetectorParams, Preprocessor, best_queries, loa
 from ovsgt.evaluation.ceilings import reachable
 from ovsgt.evaluation.metrics import image_weights
 from ovsgt.runtime import files
-from ovsgt.runtime.distributed import World, autocast, resolve
+from ovsgt.runtime.distributed import Distributed, autocast, resolve
 from ovsgt.training.loop import Examples, LoopParams, Objective, fit
 
 MAX_VALIDATION_PHOTOS = 1000
@@ -37,9 +37,9 @@ class PhotoExamples(Examples):
         root: Path,
         preprocess: Preprocessor,
         params: FinetuneParams,
-        world: World,
+        dist: Distributed,
     ) -> None:
-        super().__init__(_photos(data, TRAIN), params, world)
+        super().__init__(_photos(data, TRAIN), params, dist)
         self.data, self.root, self.resize, self.flip = data, root, preprocess.resize, params.flip
         self.names = np.unique(data.take(self.images).labels)
 
@@ -47,9 +47,9 @@ class PhotoExamples(Examples):
         return self.resize(read_photo(self.root / self.data.photos[image]))
 
     def example(self, images: np.ndarray, random: np.random.Generator) -> tuple[Tensor, ...]:
-        """Padded pixels [B, H, W, 3], their mask [B, H, W], and N boxes' photos, names and places.
+        """Padded pixels [B, H, W, 3], their mask [B, H, W], and N boxes' photos, names and boxes.
 
-        A place is a centre and an extent, as fractions of the photo.
+        A box is a centre and an extent, as fractions of the photo.
         """
         photos, scenes = [self.pixels(image) for image in images], self.data.take(images)
         flipped, owners = random.random(len(images)) < self.flip, ragged.owners(scenes.box_offsets)
@@ -61,10 +61,10 @@ class PhotoExamples(Examples):
             mask[n, : len(photo), : photo.shape[1]] = True
 
         low, high = np.split(scenes.boxes / np.tile(scenes.sizes[owners], 2), 2, axis=1)
-        places = np.hstack([(low + high) / 2, (high - low).clip(min=1e-3)]).astype(np.float32)
-        places[flipped[owners], 0] = 1 - places[flipped[owners], 0]
+        cxcywh = np.hstack([(low + high) / 2, (high - low).clip(min=1e-3)]).astype(np.float32)
+        cxcywh[flipped[owners], 0] = 1 - cxcywh[flipped[owners], 0]
         labels = np.searchsorted(self.names, scenes.labels)
-        return pixels, mask, *map(torch.from_numpy, (owners, labels, places))
+        return pixels, mask, *map(torch.from_numpy, (owners, labels, cxcywh))
 
 
 class DetectionObjective(Objective):
@@ -79,13 +79,13 @@ class DetectionObjective(Objective):
         return self.backbone_rate if ".backbone." in name else 1
 
     def forward(
-        self, pixels: Tensor, mask: Tensor, owners: Tensor, labels: Tensor, places: Tensor
+        self, pixels: Tensor, mask: Tensor, owners: Tensor, labels: Tensor, cxcywh: Tensor
     ) -> tuple[Tensor, Tensor]:
         # DDP wants a gradient for every weight, even from a process that has no photo.
         loss = 0 * torch.stack([w.sum() for w in self.parameters() if w.requires_grad]).sum()
         if len(pixels):
             targets = [
-                {"class_labels": labels[owners == n], "boxes": places[owners == n]}
+                {"class_labels": labels[owners == n], "boxes": cxcywh[owners == n]}
                 for n in range(len(pixels))
             ]
             values = self.preprocess.normalise(pixels) * mask[:, None]
@@ -122,28 +122,28 @@ def with_names(source: str, names: list[str]) -> Any:
     # In the original DETR this flag changes what the decoder computes; see `_early_losses`.
     auxiliary = old.config.auxiliary_loss or old.config.model_type != "detr"
     new = load_detector(source, ignore_mismatched_sizes=True, auxiliary_loss=auxiliary, **labels)
-    places = np.append(words.lookup(names, classes), len(classes))
+    indices = np.append(words.lookup(names, classes), len(classes))
     for name, layer in old.named_modules():
         head = "class_" in name or name.endswith("score_head")
         if head and isinstance(layer, nn.Linear | nn.Embedding):
             for before, after in zip(
                 layer.parameters(), new.get_submodule(name).parameters(), strict=True
             ):
-                rows = np.flatnonzero(places[: len(after)] >= 0)
-                after.data[rows] = before.data[places[rows]]
+                rows = np.flatnonzero(indices[: len(after)] >= 0)
+                after.data[rows] = before.data[indices[rows]]
     return new
 
 
 @torch.no_grad()
 def ceiling(model: Any, preprocess: Preprocessor, examples: PhotoExamples) -> float:
     """The percentage of validation's relations whose two boxes the detector finds."""
-    data, world = examples.data, examples.world
+    data, dist = examples.data, examples.dist
     images = _photos(data, VALIDATION)[:MAX_VALIDATION_PHOTOS]
     truth = data.take(images)
     found = np.zeros(len(truth.relations), dtype=np.int32)
-    for n in world.share(range(len(images))):
-        values = preprocess.normalise(examples.pixels(images[n])[None].to(world.device))
-        with autocast(resolve(examples.loop.precision, world.device), world.device):
+    for n in dist.share(range(len(images))):
+        values = preprocess.normalise(examples.pixels(images[n])[None].to(dist.device))
+        with autocast(resolve(examples.loop.precision, dist.device), dist.device):
             output = model(pixel_values=values)
         corners = best_queries(output, model.config.num_labels)[0][0].cpu().numpy()
         found[truth.relation_offsets[n] : truth.relation_offsets[n + 1]] = reachable(
@@ -151,19 +151,25 @@ def ceiling(model: Any, preprocess: Preprocessor, examples: PhotoExamples) -> fl
             corners * np.tile(truth.sizes[n], 2),
             np.array([0, len(corners)]),
         )
-    return float(image_weights(truth) @ world.sum_array(found))
+    return float(image_weights(truth) @ dist.sum_array(found))
 
 
 def finetune(
-    data: Annotations, root: Path, params: FinetuneParams, out: Path, *, world: World, scratch: Path
+    data: Annotations,
+    root: Path,
+    params: FinetuneParams,
+    out: Path,
+    *,
+    dist: Distributed,
+    scratch: Path,
 ) -> list[dict[str, float]]:
     """Write the epoch with the best ceiling on validation to `out`. Returns each one's figures."""
     _photos(data, VALIDATION)
-    preprocess = Preprocessor(params, world.device)
-    examples = PhotoExamples(data, root, preprocess, params, world)
+    preprocess = Preprocessor(params, dist.device)
+    examples = PhotoExamples(data, root, preprocess, params, dist)
     torch.manual_seed(params.seed)
     model = with_names(params.model, [data.names[n] for n in examples.names])
-    model.to(world.device, memory_format=torch.channels_last)
+    model.to(dist.device, memory_format=torch.channels_last)
     history = fit(
         DetectionObjective(model, preprocess, params.backbone_rate),
         examples,
@@ -171,7 +177,7 @@ def finetune(
         "Fine-tuning the detector",
         lambda: ceiling(model, preprocess, examples),
     )
-    if world.leads:
+    if dist.is_main:
         with files.atomic(out) as partial:
             model.to(memory_format=torch.contiguous_format).save_pretrained(partial)
             preprocess.processor.save_pretrained(partial)

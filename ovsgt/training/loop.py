@@ -17,7 +17,7 @@ from torch.utils.data import DataLoader, Dataset
 from ovsgt.core.errors import InputError
 from ovsgt.core.params import Count, Natural, Positive, Weight, params
 from ovsgt.runtime import files
-from ovsgt.runtime.distributed import Precision, World, autocast, resolve
+from ovsgt.runtime.distributed import Distributed, Precision, autocast, resolve
 
 CHECKPOINT_STEPS = 200
 WARM_UP = 0.05
@@ -41,22 +41,22 @@ class LoopParams:
 class Examples(Dataset[Any], ABC):
     """This process's share of each step's batch. It depends on the seed and the step alone."""
 
-    def __init__(self, images: np.ndarray, params: LoopParams, world: World) -> None:
-        self.images, self.loop, self.world = images, params, world
+    def __init__(self, images: np.ndarray, params: LoopParams, dist: Distributed) -> None:
+        self.images, self.loop, self.dist = images, params, dist
         self.steps = math.ceil(len(images) / params.batch_size)  # In an epoch.
         self._epoch, self._order = -1, images
 
     def __getitem__(self, step: int) -> Any:
-        epoch, place = divmod(step, self.steps)
+        epoch, position = divmod(step, self.steps)
         seed, size = self.loop.seed, self.loop.batch_size
         if epoch != self._epoch:
             self._epoch, self._order = (
                 epoch,
                 np.random.default_rng([seed, epoch]).permutation(self.images),
             )
-        images = self.world.share(self._order[place * size : (place + 1) * size])
+        images = self.dist.share(self._order[position * size : (position + 1) * size])
         return self.example(
-            images, np.random.default_rng([seed, epoch, place + 1, self.world.rank])
+            images, np.random.default_rng([seed, epoch, position + 1, self.dist.rank])
         )
 
     @abstractmethod
@@ -80,13 +80,13 @@ def backward(
     weights: Tensor,
     scaler: Any,
     precision: Precision,
-    world: World,
+    dist: Distributed,
 ) -> Tensor:
     """Accumulate the global batch's gradient. Returns this process's part of each term."""
-    with autocast(precision, world.device):
-        sums, counts = objective(*(part.to(world.device, non_blocking=True) for part in example))
-    terms = sums / world.sum(counts).clamp(min=1)
-    scaler.scale(terms @ weights * world.size).backward()  # DDP then averages over the ranks.
+    with autocast(precision, dist.device):
+        sums, counts = objective(*(part.to(dist.device, non_blocking=True) for part in example))
+    terms = sums / dist.sum(counts).clamp(min=1)
+    scaler.scale(terms @ weights * dist.world_size).backward()  # DDP then averages over the ranks.
     return terms.detach()
 
 
@@ -109,7 +109,7 @@ def fit(
     The weights left in place are those that `validate` rated highest, or else the last. With
     `params.average`, an epoch's weights are their running mean.
     """
-    params, world, device = examples.loop, examples.world, examples.world.device
+    params, dist, device = examples.loop, examples.dist, examples.dist.device
     precision = resolve(params.precision, device)
     trained: list[Tensor] = [weight for weight in objective.parameters() if weight.requires_grad]
     shares: dict[Tensor, float] = {
@@ -138,7 +138,7 @@ def fit(
             part.load_state_dict(state.pop(name))
     module = (
         objective
-        if world.size == 1
+        if dist.world_size == 1
         else DistributedDataParallel(objective, broadcast_buffers=False)
     )
 
@@ -148,22 +148,20 @@ def fit(
         examples,
         batch_size=None,
         sampler=todo,
-        num_workers=world.workers,
+        num_workers=dist.workers,
         pin_memory=device.type == "cuda",
         generator=torch.Generator(),
     )
-    bar = world.progress(loader, label, total=steps, initial=todo.start, unit="step")
+    bar = dist.progress(loader, label, total=steps, initial=todo.start, unit="step")
     terms = torch.zeros_like(weights)
     for step, example in enumerate(bar, start=todo.start):
         if step == state["step"]:  # Seeding after each checkpoint makes a resumed run the same.
-            torch.manual_seed(
-                np.random.default_rng([params.seed, step, world.rank]).integers(2**63)
-            )
+            torch.manual_seed(np.random.default_rng([params.seed, step, dist.rank]).integers(2**63))
             objective.train()
         for group in optimiser.param_groups:
             group["lr"] = group["share"] * _rate(step, steps, params)
         optimiser.zero_grad()
-        terms += backward(module, example, weights, scaler, precision, world)
+        terms += backward(module, example, weights, scaler, precision, dist)
         scaler.unscale_(optimiser)
         nn.utils.clip_grad_norm_(trained, params.clip_norm, foreach=True)
         scaler.step(optimiser)
@@ -173,22 +171,22 @@ def fit(
                 torch._foreach_lerp_(state["means"], trained, (RECENCY + 1) / (step + RECENCY + 1))
 
         # Only here does the host wait for the device.
-        epoch, place = divmod(step + 1, examples.steps)
-        if place % CHECKPOINT_STEPS == 0:
-            state["step"], state["terms"] = step + 1, state["terms"] + world.sum(terms)
+        epoch, position = divmod(step + 1, examples.steps)
+        if position % CHECKPOINT_STEPS == 0:
+            state["step"], state["terms"] = step + 1, state["terms"] + dist.sum(terms)
             terms.zero_()
             if not all(tensor.isfinite().all() for tensor in (state["terms"], *trained)):
                 raise InputError(
                     f"{label}: the loss is not finite by step {step + 1}, and no model is saved; "
                     "lower learning_rate or set precision=fp32"
                 )
-            if place == 0:
+            if position == 0:
                 _swap(trained, state["means"])
                 bar.set_postfix(
                     _end_epoch(objective.eval(), state, epoch, examples.steps, validate)
                 )
                 _swap(trained, state["means"])
-            if world.leads:
+            if dist.is_main:
                 parts = {name: part.state_dict() for name, part in stateful.items()}
                 torch.save(state | parts, buffer := io.BytesIO())  # torch garbles a disk's errors.
                 files.write_bytes(checkpoint, buffer.getvalue())

@@ -15,10 +15,10 @@ from ovsgt.core.scenes import TRAIN, VALIDATION
 from ovsgt.detection.features import CHANNELS, unpack
 from ovsgt.evaluation.ceilings import covering
 from ovsgt.graphs.batch import Batch
-from ovsgt.graphs.dataset import Corpus
+from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.model.namer import CUES, cues
 from ovsgt.model.network import Network
-from ovsgt.runtime.distributed import World
+from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.examples import ExampleParams, augment
 from ovsgt.training.loop import Examples, Objective, fit
 
@@ -36,24 +36,26 @@ class NamingParams:
 
 
 def _labelled_features(
-    corpus: Corpus, network: Network, images: np.ndarray
+    dataset: GraphDataset, network: Network, images: np.ndarray
 ) -> Iterator[tuple[Tensor, Tensor]]:
     """Features and names of the images' annotated boxes."""
-    places = np.append(words.lookup(corpus.annotations.names, network.card.names), -1)
+    indices = np.append(words.lookup(dataset.annotations.names, network.card.names), -1)
     for start in range(0, len(images), 100):
         graphs = images[start : start + 100]
-        labels = places[corpus.true_labels(graphs)]
-        rows = torch.from_numpy(corpus.features(graphs)[labels >= 0]).to(network.device)
+        labels = indices[dataset.true_labels(graphs)]
+        rows = torch.from_numpy(dataset.features(graphs)[labels >= 0]).to(network.device)
         yield unpack(rows), torch.from_numpy(labels[labels >= 0]).to(network.device)
 
 
-def _photos(corpus: Corpus, split: int, most: int) -> np.ndarray:
-    images = np.flatnonzero(corpus.has_photo & (corpus.annotations.splits == split))
+def _photos(dataset: GraphDataset, split: int, most: int) -> np.ndarray:
+    images = np.flatnonzero(dataset.has_photo & (dataset.annotations.splits == split))
     return np.sort(np.random.default_rng(0).permutation(images)[:most])
 
 
 @torch.no_grad()
-def fit_appearance(network: Network, corpus: Corpus, params: NamingParams, world: World) -> None:
+def fit_appearance(
+    network: Network, dataset: GraphDataset, params: NamingParams, dist: Distributed
+) -> None:
     """Linear discriminant analysis: a Gaussian for each name, with one shared covariance.
 
     The covariance is shrunk towards a diagonal as if by `shrinkage` more boxes, and the
@@ -64,12 +66,12 @@ def fit_appearance(network: Network, corpus: Corpus, params: NamingParams, world
     counts, sums = torch.zeros(names, 1, device=device), torch.zeros(names, width, device=device)
     products = torch.zeros(width, width, device=device)
     for x, labels in _labelled_features(
-        corpus, network, world.share(_photos(corpus, TRAIN, MAX_PHOTOS))
+        dataset, network, dist.share(_photos(dataset, TRAIN, MAX_PHOTOS))
     ):
         counts[:, 0] += labels.bincount(minlength=names)
         sums.index_add_(0, labels, x)
         products.addmm_(x.T, x)
-    counts, sums, products = (world.sum(x).cpu().double() for x in (counts, sums, products))
+    counts, sums, products = (dist.sum(x).cpu().double() for x in (counts, sums, products))
 
     total = counts.sum().clamp(min=1)
     centre = sums.sum(dim=0) / total
@@ -87,7 +89,7 @@ def fit_appearance(network: Network, corpus: Corpus, params: NamingParams, world
     scales = torch.logspace(-2, 1.5, 36)  # Few boxes mean much shrinkage, and so a large scale.
     losses = 1e-6 * (scales - 0.2).abs()  # What holds if there are no validation photos.
     for x, labels in _labelled_features(
-        corpus, network, _photos(corpus, VALIDATION, MAX_VALIDATION_PHOTOS)
+        dataset, network, _photos(dataset, VALIDATION, MAX_VALIDATION_PHOTOS)
     ):
         likelihood = head(x)
         for n, scale in enumerate(scales.tolist()):
@@ -98,10 +100,10 @@ def fit_appearance(network: Network, corpus: Corpus, params: NamingParams, world
         tensor.mul_(scales[losses.argmin()].item())
 
 
-def fit_objectness(network: Network, corpus: Corpus) -> None:
+def fit_objectness(network: Network, dataset: GraphDataset) -> None:
     """Logistic regression for whether a detection covers any annotated box."""
-    images = _photos(corpus, TRAIN, MAX_OBJECTNESS_PHOTOS)
-    truth, nodes = corpus.annotations.take(images), corpus.nodes(corpus.detected(images))
+    images = _photos(dataset, TRAIN, MAX_OBJECTNESS_PHOTOS)
+    truth, nodes = dataset.annotations.take(images), dataset.nodes(dataset.detected(images))
     batch = nodes.batch().to(network.device)
     y = torch.zeros_like(batch.confidence)
     y[covering(truth, nodes.boxes, nodes.offsets)[1]] = 1
@@ -128,18 +130,18 @@ def fit_objectness(network: Network, corpus: Corpus) -> None:
 
 class ContextExamples(Examples):
     def __init__(
-        self, corpus: Corpus, names: list[str], params: ExampleParams, world: World
+        self, dataset: GraphDataset, names: list[str], params: ExampleParams, dist: Distributed
     ) -> None:
-        super().__init__(corpus.annotations.split(TRAIN), params, world)
-        self.corpus, self.params = corpus, params
-        self.places = words.lookup(corpus.annotations.names, names).astype(np.int64)
+        super().__init__(dataset.annotations.split(TRAIN), params, dist)
+        self.dataset, self.params = dataset, params
+        self.indices = words.lookup(dataset.annotations.names, names).astype(np.int64)
 
     def example(self, images: np.ndarray, random: np.random.Generator) -> tuple[Batch, Tensor]:
         flipped = random.random(len(images)) < self.params.flip
         batch = augment(
-            self.corpus.nodes(images, hidden=True).batch(), flipped, self.params, random
+            self.dataset.nodes(images, hidden=True).batch(), flipped, self.params, random
         )
-        return batch, torch.from_numpy(self.places[self.corpus.true_labels(images)])
+        return batch, torch.from_numpy(self.indices[self.dataset.true_labels(images)])
 
 
 class ContextObjective(Objective):
@@ -160,32 +162,32 @@ class ContextObjective(Objective):
 
 def fit_namer(
     network: Network,
-    corpus: Corpus,
+    dataset: GraphDataset,
     params: NamingParams,
     train: ExampleParams,
-    world: World,
+    dist: Distributed,
     scratch: Path,
 ) -> None:
-    fit_appearance(network, corpus, params, world)
-    fit_objectness(network, corpus)
+    fit_appearance(network, dataset, params, dist)
+    fit_objectness(network, dataset)
     if params.context_rounds:
         loop = replace(train, epochs=params.context_epochs)
-        examples = ContextExamples(corpus, network.card.names, loop, world)
+        examples = ContextExamples(dataset, network.card.names, loop, dist)
         fit(ContextObjective(network), examples, scratch / "context.pt", "Learning names")
 
 
 @torch.no_grad()
-def name_training_boxes(network: Network, corpus: Corpus, world: World) -> np.ndarray:
-    """The namer's name for each node of the corpus that is in a training photo, else -1."""
-    images = _photos(corpus, TRAIN, len(corpus.annotations))
+def name_training_boxes(network: Network, dataset: GraphDataset, dist: Distributed) -> np.ndarray:
+    """The namer's name for each node of the data set that is in a training photo, else -1."""
+    images = _photos(dataset, TRAIN, len(dataset.annotations))
     chunks = [
         c
-        for kind in (images, corpus.detected(images))
-        for c in corpus.chunks(kind, world.device.type)
+        for kind in (images, dataset.detected(images))
+        for c in dataset.chunks(kind, dist.device.type)
     ]
-    named = torch.zeros(len(corpus.boxes), dtype=torch.int32, device=world.device)
-    for graphs in world.progress(world.share(chunks), "Naming boxes"):
-        batch = corpus.nodes(graphs).batch().to(world.device)
-        beliefs = network.name(batch, detected=graphs[0] >= len(corpus.annotations))
-        named[corpus.rows(graphs)[0]] = beliefs.argmax(dim=1).int() + 1
-    return world.sum(named).cpu().numpy() - 1
+    named = torch.zeros(len(dataset.boxes), dtype=torch.int32, device=dist.device)
+    for graphs in dist.progress(dist.share(chunks), "Naming boxes"):
+        batch = dataset.nodes(graphs).batch().to(dist.device)
+        beliefs = network.name(batch, detected=graphs[0] >= len(dataset.annotations))
+        named[dataset.rows(graphs)[0]] = beliefs.argmax(dim=1).int() + 1
+    return dist.sum(named).cpu().numpy() - 1

@@ -15,11 +15,11 @@ from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.evaluation.metrics import VARIANTS, first_hits, recalls
 from ovsgt.evaluation.tasks import Predictor
-from ovsgt.graphs.dataset import Corpus
+from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.graphs.structure import GraphParams
 from ovsgt.model.network import Card, Network
 from ovsgt.model.transformer import ModelParams
-from ovsgt.runtime.distributed import World, resolve
+from ovsgt.runtime.distributed import Distributed, resolve
 from ovsgt.training.examples import ExampleParams, RelationExamples
 from ovsgt.training.loop import fit
 from ovsgt.training.losses import LossParams
@@ -68,9 +68,11 @@ def trained_predicates(data: Annotations, params: TrainParams) -> tuple[np.ndarr
     return used[seen], counts[seen]
 
 
-def new_network(corpus: Corpus, text: TextEmbeddings, recipe: Recipe, world: World) -> Network:
+def new_network(
+    dataset: GraphDataset, text: TextEmbeddings, recipe: Recipe, dist: Distributed
+) -> Network:
     """An untrained network that knows only the words of the training split."""
-    data = corpus.annotations
+    data = dataset.annotations
     split = data.take(data.split(TRAIN))
     names, (seen, frequencies) = np.unique(split.labels), trained_predicates(data, recipe.train)
     split = split.with_vocabulary(
@@ -79,20 +81,20 @@ def new_network(corpus: Corpus, text: TextEmbeddings, recipe: Recipe, world: Wor
     triples = split.keep_relations(split.relations[:, 1] >= 0).counted_triples()
     card = Card(
         model=recipe.model,
-        graph=GraphParams(**corpus.graphs.params),
-        detector=corpus.detector,
+        graph=GraphParams(**dataset.graphs.params),
+        detector=dataset.detector,
         text=text.provenance,
         text_width=text.names.shape[1],
         names=split.names,
         predicates=split.predicates,
         triples=len(triples),
         held_out=hold_out(data.predicates, recipe.train),
-        knows_photos=bool(corpus.has_photo[data.split(TRAIN)].any()),
+        knows_photos=bool(dataset.has_photo[data.split(TRAIN)].any()),
         context_rounds=recipe.naming.context_rounds,
         has_relatedness=recipe.loss.relatedness > 0,
         temperature=recipe.loss.temperature,
         focal_temperature=recipe.loss.focal_temperature,
-        precision=resolve(recipe.train.precision, world.device),
+        precision=resolve(recipe.train.precision, dist.device),
     )
     torch.manual_seed(recipe.train.seed)
     network = Network(card)
@@ -102,32 +104,32 @@ def new_network(corpus: Corpus, text: TextEmbeddings, recipe: Recipe, world: Wor
     network.triples.copy_(torch.from_numpy(triples))
     network.tuning.requires_grad_(recipe.train.tune_predicates)
     start_from(network, recipe.train.init)
-    return network.to(world.device)
+    return network.to(dist.device)
 
 
 @torch.no_grad()
 def validation_recall(
-    network: Network, corpus: Corpus, text: TextEmbeddings, world: World
+    network: Network, dataset: GraphDataset, text: TextEmbeddings, dist: Distributed
 ) -> float:
     """PredCls R@50 + mR@50 on validation, with only the trained predicates offered or counted."""
     data, seen, params = (
-        corpus.annotations,
+        dataset.annotations,
         network.card.predicates,
         InferenceParams(frequency_share=0),
     )
     scorer = PredicateScorer(network, seen, network.predicates, params)
-    predictor = Predictor(corpus, scorer, text.names, params)
+    predictor = Predictor(dataset, scorer, text.names, params)
     images = data.split(VALIDATION)
     truth = data.take(images).with_vocabulary(data.names, seen)
     truth = truth.keep_relations(truth.relations[:, 1] >= 0)
     hits = np.zeros((len(truth.relations), len(VARIANTS)), dtype=np.int32)
-    for chunk in world.share(corpus.chunks(images, world.device.type)):
-        places = np.searchsorted(images, chunk)
+    for chunk in dist.share(dataset.chunks(images, dist.device.type)):
+        indices = np.searchsorted(images, chunk)
         ranked = replace(predictor("predcls", chunk, per_pair=1).scenes, predicates=seen)
-        hits[ragged.take(truth.relation_offsets, places)[0]] = first_hits(
-            truth.take(places), ranked
+        hits[ragged.take(truth.relation_offsets, indices)[0]] = first_hits(
+            truth.take(indices), ranked
         )
-    figures = recalls(truth, world.sum_array(hits))
+    figures = recalls(truth, dist.sum_array(hits))
     return figures.get("R@50", 0) + figures.get("mR@50", 0)
 
 
@@ -146,24 +148,24 @@ def summarise(network: Network, examples: RelationExamples) -> None:
 
 
 def train(
-    corpus: Corpus, text: TextEmbeddings, recipe: Recipe, *, world: World, scratch: Path
+    dataset: GraphDataset, text: TextEmbeddings, recipe: Recipe, *, dist: Distributed, scratch: Path
 ) -> tuple[Network, list[dict[str, float]]]:
     """The network of the best epoch on validation, and every epoch's figures."""
-    network = new_network(corpus, text, recipe, world)
+    network = new_network(dataset, text, recipe, dist)
     if network.card.knows_photos:
-        fit_namer(network, corpus, recipe.naming, recipe.train, world, scratch)
+        fit_namer(network, dataset, recipe.naming, recipe.train, dist, scratch)
     network.namer.requires_grad_(False)
-    named = name_training_boxes(network, corpus, world)
+    named = name_training_boxes(network, dataset, dist)
 
-    held_out = text.predicates[words.lookup(network.card.held_out, corpus.annotations.predicates)]
-    objective = RelationObjective(network, recipe.loss, torch.from_numpy(held_out).to(world.device))
-    examples = RelationExamples(corpus, network.card, named, recipe.train, world)
+    held_out = text.predicates[words.lookup(network.card.held_out, dataset.annotations.predicates)]
+    objective = RelationObjective(network, recipe.loss, torch.from_numpy(held_out).to(dist.device))
+    examples = RelationExamples(dataset, network.card, named, recipe.train, dist)
     history = fit(
         objective,
         examples,
         scratch / "relations.pt",
         "Learning relations",
-        lambda: validation_recall(network, corpus, text, world),
+        lambda: validation_recall(network, dataset, text, dist),
     )
     summarise(network, examples)
     return network, history

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class SceneGraph:
-    """A relation's `subject` and `object` are places in `objects`. The best relation is first."""
+    """A relation's `subject` and `object` are indices into `objects`. The best relation is first."""
 
     image: str
     width: int
@@ -55,7 +55,7 @@ class SceneGraph:
         return pandas.DataFrame(rows, columns=columns)
 
     def to_networkx(self) -> "networkx.MultiDiGraph":
-        """Nodes, places in `objects`, have label, box and score; edges, predicate and score."""
+        """Nodes, indices into `objects`, have label, box and score; edges, predicate and score."""
         import networkx
 
         graph = networkx.MultiDiGraph(image=self.image)
@@ -69,7 +69,7 @@ class SceneGraph:
         labels = [printable(item.label or "") for item in self.objects]
         return [
             f"{label} {labels[: place + 1].count(label)}" if labels.count(label) > 1 else label
-            for place, label in enumerate(labels)
+            for index, label in enumerate(labels)
         ]
 
     def draw(self) -> Image.Image:

@@ -59,15 +59,15 @@ def _part(root: Path, folder: str, split: int) -> Part:
         image.id: Record(image=image.file_name, width=image.width, height=image.height, objects=[])
         for image in file.images
     }
-    places: dict[tuple[int, int], int] = {}
+    indices: dict[tuple[int, int], int] = {}
     try:
         for item in file.annotations:
             x, y, width, height = item.bbox
             objects = records[item.image_id].objects
-            places[item.image_id, item.id] = len(objects)
+            indices[item.image_id, item.id] = len(objects)
             objects.append(Object(label=names[item.category_id], box=(x, y, x + width, y + height)))
         for item in file.rel_annotations:
-            ends = places[item.image_id, item.subject_id], places[item.image_id, item.object_id]
+            ends = indices[item.image_id, item.subject_id], indices[item.image_id, item.object_id]
             relation = Relation(ends[0], predicates[item.predicate_id], ends[1])
             records[item.image_id].relations.append(relation)
     except KeyError:
@@ -75,7 +75,7 @@ def _part(root: Path, folder: str, split: int) -> Part:
             f"{path}, record {msgspec.json.encode(item).decode()}: an id points at no image, "
             "category or annotation of that image; correct or remove the record"
         ) from None
-    if len(records) < len(file.images) or len(places) < len(file.annotations):
+    if len(records) < len(file.images) or len(indices) < len(file.annotations):
         raise InputError(f"{path}: two images or two annotations share an id; give each its own")
     return with_photos(path, split, to_scenes(list(records.values()), path), root, folder)
 
@@ -97,12 +97,12 @@ def encode(records: Sequence[Record]) -> bytes:
     for image, record in enumerate(records, start=1):
         file.images.append(_Image(image, record.image, record.width, record.height))
         first = len(file.annotations) + 1
-        for place, item in enumerate(record.objects):
+        for index, item in enumerate(record.objects):
             x1, y1, x2, y2 = item.box
             category = names.setdefault(item.label or "", len(names) + 1)
             box = (x1, y1, x2 - x1, y2 - y1)
             file.annotations.append(
-                _Annotation(first + place, image, category, box, box[2] * box[3])
+                _Annotation(first + index, image, category, box, box[2] * box[3])
             )
         for relation in record.relations:
             predicate = predicates.setdefault(relation.predicate, len(predicates) + 1)

@@ -31,12 +31,12 @@ class _Image(msgspec.Struct, gc=False):
 
 
 def _record(path: Path, key: str, image: _Image) -> Record:
-    places = {identifier: place for place, identifier in enumerate(image.objects)}
+    indices = {identifier: index for index, identifier in enumerate(image.objects)}
     objects = image.objects.values()
     try:
         relations = [
-            Relation(place, relation.name, places[relation.object])
-            for place, subject in enumerate(objects)
+            Relation(index, relation.name, indices[relation.object])
+            for index, subject in enumerate(objects)
             for relation in subject.relations
         ]
     except KeyError as error:

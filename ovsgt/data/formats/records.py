@@ -18,7 +18,7 @@ T = TypeVar("T")
 MAX_OBJECTS = 1000
 Pixel = Annotated[float, msgspec.Meta(gt=-1e7, lt=1e7)]
 Side = Annotated[int, msgspec.Meta(ge=0, lt=10**7)]
-Place = Annotated[int, msgspec.Meta(gt=-(2**31), lt=2**31)]
+Index = Annotated[int, msgspec.Meta(gt=-(2**31), lt=2**31)]
 Score = Annotated[float, msgspec.Meta(gt=-1e300, lt=1e300)]
 
 
@@ -29,9 +29,9 @@ class Object(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
 
 
 class Relation(msgspec.Struct, omit_defaults=True, gc=False):
-    subject: Place
+    subject: Index
     predicate: str
-    object: Place
+    object: Index
     score: Score | None = None
 
 
@@ -63,8 +63,8 @@ def _numbered(spellings: list[str], known: Sequence[str], source: object) -> tup
     """Number words by their normal form. A blank word is -1."""
     distinct = list(dict.fromkeys(spellings))
     vocabulary = words.vocabulary([*known, *distinct], source)
-    places = words.lookup(map(words.normalise, distinct), vocabulary)
-    return places[words.lookup(spellings, distinct)], vocabulary
+    indices = words.lookup(map(words.normalise, distinct), vocabulary)
+    return indices[words.lookup(spellings, distinct)], vocabulary
 
 
 def to_scenes(
@@ -124,7 +124,7 @@ def _check(scenes: Scenes, source: object, named: bool) -> None:
         (
             "relation",
             ((ends < 0) | (ends >= limit[:, None])).any(axis=1),
-            'points at no object; subject and object are places in "objects", counted from 0',
+            'points at no object; subject and object are indices into "objects", counted from 0',
         ),
     ]
     for fault in faults:

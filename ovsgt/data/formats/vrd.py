@@ -43,10 +43,10 @@ def _record(
 ) -> Record:
     # Sorted, because the order of first mention would tell which pairs are related.
     ends = {end for triplet in triplets for end in (triplet.subject, triplet.object)}
-    places = {end: place for place, end in enumerate(sorted(ends, key=msgspec.structs.astuple))}
+    indices = {end: index for index, end in enumerate(sorted(ends, key=msgspec.structs.astuple))}
     objects = [
         Object(label=names[end.category], box=(end.bbox[2], end.bbox[0], end.bbox[3], end.bbox[1]))
-        for end in places
+        for end in indices
     ]
     extent = [math.ceil(max([0, *(item.box[side] for item in objects)])) + 1 for side in (2, 3)]
     return Record(
@@ -55,7 +55,9 @@ def _record(
         height=size.height if size else extent[1],
         objects=objects,
         relations=[
-            Relation(places[triplet.subject], predicates[triplet.predicate], places[triplet.object])
+            Relation(
+                indices[triplet.subject], predicates[triplet.predicate], indices[triplet.object]
+            )
             for triplet in triplets
         ],
     )
