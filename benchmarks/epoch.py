@@ -22,7 +22,8 @@ from ovsgt.model import geometry
 from ovsgt.model.network import Network
 from ovsgt.model.unimp import TransformerConv
 from ovsgt.runtime import files
-from ovsgt.runtime.distributed import Distributed, default_device
+from ovsgt.runtime.device import default_device
+from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.examples import RelationExamples
 from ovsgt.training.loop import fit
 from ovsgt.training.losses import TERMS, LossParams, Outcome

@@ -9,7 +9,7 @@ import torch
 from PIL import Image
 from transformers import AutoImageProcessor, AutoModelForObjectDetection, logging
 
-from ovsgt.runtime.distributed import default_device
+from ovsgt.runtime.device import default_device
 
 NAME = "facebook/detr-resnet-50"
 

@@ -4,7 +4,7 @@ from ovsgt.core.errors import exit_on_error
 from ovsgt.core.scenes import Annotations
 from ovsgt.encoders.text import TextParams, embed
 from ovsgt.runtime import files
-from ovsgt.runtime.distributed import default_device
+from ovsgt.runtime.device import default_device
 from stages.common import ANNOTATIONS, TEXT, check_watched, read_params
 
 if __name__ == "__main__":

@@ -58,7 +58,7 @@ def test_a_row_is_finished_only_for_its_present_code_params_and_data(here):
         return {row for row, name in before[-1].items() if name != before[-2][row]}
 
     before = [names()]
-    edit(here / "ovsgt" / "cli.py", "Scene graphs", "Graphs")
+    edit(here / "ovsgt" / "cli" / "__init__.py", "Scene graphs", "Graphs")
     edit(here / "tables.yaml", "No pruning", "Unpruned")
     assert changed() == set()
     edit(here / "tables.yaml", "graph.k=10", "graph.k=11")

@@ -10,10 +10,10 @@ from pathlib import Path, PurePosixPath
 from typing import IO
 
 import pooch
-from tqdm import tqdm
 
 from ovsgt.core.errors import InputError
 from ovsgt.runtime import files
+from ovsgt.runtime.progress import progress
 
 WHOLE = ".whole"  # Marks a folder of photos whose archive was unpacked to its end.
 
@@ -127,7 +127,7 @@ def download(sources: Sequence[Source], folder: Path) -> None:
             continue
         path = _fetch(source, folder)
         try:
-            for name, content in tqdm(_contents(source, path), "Unpacking", delay=1, leave=False):
+            for name, content in progress(_contents(source, path), "Unpacking"):
                 matches = any(map(name.match, source.members or [source.name]))
                 # Only the last part of a member's name is used, so nothing can leave `target`.
                 if matches and not name.name.startswith(".") and not (target / name.name).exists():

@@ -18,7 +18,7 @@ from ovsgt.core.errors import InputError
 from ovsgt.core.params import params
 from ovsgt.detection.features import describe
 from ovsgt.runtime import hub
-from ovsgt.runtime.distributed import DTYPES, Precision, autocast, resolve
+from ovsgt.runtime.device import DTYPES, Precision, autocast, resolve
 
 FAMILY = ("detr", "conditional_detr", "deformable_detr", "rt_detr", "rt_detr_v2")
 STRIDE = 32

@@ -8,11 +8,11 @@ import numpy as np
 import torch
 from pydantic import AfterValidator, Field
 from torch.nn import functional as F
-from tqdm import tqdm
 
 from ovsgt.core.errors import InputError
 from ovsgt.core.params import params
 from ovsgt.runtime import hub
+from ovsgt.runtime.progress import progress
 
 BATCH = 8
 
@@ -67,7 +67,7 @@ class TextEncoder:
         texts = [prompt.replace("{}", word) for word in words for prompt in prompts]
         length = self.model.config.text_config.max_position_embeddings
         parts = []
-        for start in tqdm(range(0, len(texts), BATCH), desc="Embedding", delay=1, leave=False):
+        for start in progress(range(0, len(texts), BATCH), "Embedding"):
             tokens = self.tokenizer(
                 (texts[start : start + BATCH] + [""] * BATCH)[:BATCH],
                 padding="max_length",

@@ -9,10 +9,10 @@ from typing import Any
 import numpy as np
 import platformdirs
 import torch
-from tqdm import tqdm
 
 from ovsgt.encoders.text import TextEncoder, TextParams
 from ovsgt.runtime import files, hub
+from ovsgt.runtime.progress import progress
 
 FLUSH_WORDS = 256  # New words are saved in files of this many, so an interruption loses few.
 
@@ -42,7 +42,7 @@ class WordCache:
             }
         met = self._met[folder]
         new = [word for word in words if word not in met]
-        for start in tqdm(range(0, len(new), FLUSH_WORDS), desc="New words", delay=5, leave=False):
+        for start in progress(range(0, len(new), FLUSH_WORDS), "New words"):
             some = new[start : start + FLUSH_WORDS]
             part = _Words(some, self._encoder(some, prompts))
             files.save(folder / f"{files.digest(some)}.h5", part)

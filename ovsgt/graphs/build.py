@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 from joblib import Parallel, delayed
-from tqdm import tqdm
 
 from ovsgt.core import ragged
 from ovsgt.core.scenes import Annotations, Scenes
 from ovsgt.detection.store import Detections
 from ovsgt.graphs.matching import match, name_similarity
 from ovsgt.graphs.structure import GraphParams, Structure, build_structure, distinct
+from ovsgt.runtime.progress import progress
 
 CHUNK_IMAGES = 500
 PARALLEL_FROM = 200_000  # Detected boxes; with fewer, starting processes costs more than it saves.
@@ -39,7 +39,7 @@ def build_graphs(annotations: Annotations, detections: Detections, params: Graph
 
     processes = -1 if len(detections.boxes) >= PARALLEL_FROM else 1
     results = Parallel(processes, return_as="generator", max_nbytes=None)(map(job, chunks))
-    bar = tqdm(results, desc="Building graphs", total=len(chunks), delay=1, leave=False)
+    bar = progress(results, "Building graphs", total=len(chunks))
     annotated, detected, kept, matches = zip(*bar, strict=True)
     return Graphs(
         neighbours=np.concatenate([part.neighbours for part in annotated + detected]),

@@ -10,7 +10,7 @@ from ovsgt.core.params import Count, Natural, params
 from ovsgt.graphs.batch import Batch
 from ovsgt.model import geometry
 from ovsgt.model.unimp import UniMP, gather
-from ovsgt.runtime.distributed import autocast
+from ovsgt.runtime.device import autocast
 
 
 @params

@@ -30,7 +30,7 @@ from ovsgt.graphs.structure import distinct
 from ovsgt.model.network import DETECTOR, Network
 from ovsgt.prediction.given import as_record, given_boxes
 from ovsgt.runtime import hub
-from ovsgt.runtime.distributed import Precision, default_device
+from ovsgt.runtime.device import Precision, default_device
 from ovsgt.viz.scene_graph import SceneGraph
 
 SHIPPED = Path(__file__).parents[1] / "pretrained"

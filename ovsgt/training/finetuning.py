@@ -18,7 +18,8 @@ from ovsgt.detection.detr import DetectorParams, Preprocessor, best_queries, loa
 from ovsgt.evaluation.ceilings import reachable
 from ovsgt.evaluation.metrics import image_weights
 from ovsgt.runtime import files
-from ovsgt.runtime.distributed import Distributed, autocast, resolve
+from ovsgt.runtime.device import autocast, resolve
+from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.loop import Examples, LoopParams, Objective, fit
 
 MAX_VALIDATION_PHOTOS = 1000

@@ -17,7 +17,8 @@ from torch.utils.data import DataLoader, Dataset
 from ovsgt.core.errors import InputError
 from ovsgt.core.params import Count, Natural, Positive, Weight, params
 from ovsgt.runtime import files
-from ovsgt.runtime.distributed import Distributed, Precision, autocast, resolve
+from ovsgt.runtime.device import Precision, autocast, resolve
+from ovsgt.runtime.distributed import Distributed
 
 CHECKPOINT_STEPS = 200
 WARM_UP = 0.05

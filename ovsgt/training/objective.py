@@ -7,7 +7,7 @@ from torch.nn import functional as F
 from ovsgt.graphs.batch import Batch
 from ovsgt.model.network import Network
 from ovsgt.model.unimp import gather
-from ovsgt.runtime.distributed import autocast
+from ovsgt.runtime.device import autocast
 from ovsgt.training.loop import Objective
 from ovsgt.training.losses import TERMS, LossParams, Outcome
 

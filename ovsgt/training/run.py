@@ -19,7 +19,8 @@ from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.graphs.structure import GraphParams
 from ovsgt.model.network import Card, Network
 from ovsgt.model.transformer import ModelParams
-from ovsgt.runtime.distributed import Distributed, resolve
+from ovsgt.runtime.device import resolve
+from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.examples import ExampleParams, RelationExamples
 from ovsgt.training.loop import fit
 from ovsgt.training.losses import LossParams

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True, repr=False)
 class SceneGraph:
-    """A relation's `subject` and `object` are indices into `objects`. The best relation is first."""
+    """A relation's `subject` and `object` index `objects`. The best relation is first."""
 
     image: str
     width: int
@@ -68,7 +68,7 @@ class SceneGraph:
         """The objects' labels, numbered where several share one."""
         labels = [printable(item.label or "") for item in self.objects]
         return [
-            f"{label} {labels[: place + 1].count(label)}" if labels.count(label) > 1 else label
+            f"{label} {labels[: index + 1].count(label)}" if labels.count(label) > 1 else label
             for index, label in enumerate(labels)
         ]
 

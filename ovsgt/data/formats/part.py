@@ -6,11 +6,11 @@ from functools import cache
 from pathlib import Path, PurePosixPath
 
 import numpy as np
-from tqdm import tqdm
 
 from ovsgt.core.errors import InputError
 from ovsgt.core.scenes import Scenes
 from ovsgt.data.photos import SUFFIXES, photo_size
+from ovsgt.runtime.progress import progress
 
 
 @dataclass(frozen=True)
@@ -52,7 +52,7 @@ def find_photos(
     photos = [find(image) for image in images]
     sizes = [
         photo_size(root / photo) if photo else (0, 0)
-        for photo in tqdm(photos, desc="Checking photos", unit="photo", delay=2, leave=False)
+        for photo in progress(photos, "Checking photos", unit="photo")
     ]
     return photos, np.array(sizes, dtype=np.int32).reshape(-1, 2)
 

@@ -1,0 +1,32 @@
+"""The `ovsgt` command. Each subcommand imports its own needs, so that `--help` is instant."""
+
+import sys
+
+import typer
+
+from ovsgt.cli import download, fetch, predict, project, score
+
+app = typer.Typer(
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+)
+
+
+@app.callback()
+def main() -> None:
+    """Scene graphs from photos, over any predicates that you name."""
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+
+
+for command in (
+    predict.predict,
+    project.init,
+    fetch.fetch,
+    download.download,
+    project.tables,
+    project.finetune,
+    score.score,
+):
+    app.command()(command)

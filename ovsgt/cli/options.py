@@ -1,0 +1,3 @@
+"""Help that several commands share."""
+
+WORDS = "A comma list, or a file with a phrase a line."
