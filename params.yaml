@@ -11,9 +11,15 @@ data:
   exclude_predicates: []
 
 detector:
+  kind: detr                      # The box source: a module of ovsgt/detection/sources.
   model: facebook/detr-resnet-50
   short_side: 480                 # In pixels. DETR's own default is 800.
   precision: auto                 # fp32, bf16, fp16, or auto: bf16 where the hardware has it.
+
+encode:
+  encoders: [detr]                # Any of detr, dinov2 and clip, or kind:model. Their vectors are joined.
+  short_side: 288                 # For all but detr, which takes the detector's model and settings.
+  precision: auto
 
 graph:
   k: 20                           # Neighbours of each box; null is the complete graph. Paper: 5.
@@ -42,6 +48,7 @@ model:
   centre_text: true               # Subtract the vocabulary's mean embedding. Paper: false.
   frequency_prior: true           # Add τ log p(predicate) to each cosine. Paper: false.
   head: mlp                       # A ReLU between Eq. 7 and the projection. Paper: linear.
+  edge_features: []               # More of them, by their names in ovsgt/model/geometry.py.
 
 naming:
   shrinkage: 8000                 # Steadies the features' covariance, as this many boxes would.

@@ -11,7 +11,7 @@ import numpy as np
 import typer
 
 from benchmarks import generate, plain_metrics
-from benchmarks.harness import configure, python, report, temporary_project
+from benchmarks.harness import Timing, configure, python, report, temporary_project
 from ovsgt.core.scenes import Annotations
 from ovsgt.data.formats import jsonl
 from ovsgt.data.formats.records import to_records
@@ -29,12 +29,17 @@ def _some_photos(folder: Path, count: int) -> list[Path]:
 
 def _generated_detections(folder: Path, queries: int = 100) -> None:
     annotations = files.load(folder / "data/annotations.h5", Annotations)
-    generate.detections(annotations, folder / "data/detections.h5", queries)
+    generate.frozen_outputs(annotations, folder / "data", queries)
+
+
+def _frozen_stages(folder: Path) -> Timing:
+    runs = [python(folder, f"stages.{stage}") for stage in ("preflight", "detect", "encode")]
+    return Timing(sum(run.seconds for run in runs), max(run.gigabytes for run in runs), "")
 
 
 @app.command()
 def detect(photos: Path, count: int = 60) -> None:
-    """The `detect` stage on real PHOTOS, beside transformers' DETR with its defaults."""
+    """`detect` and `encode` on real PHOTOS, beside transformers' DETR with its defaults."""
     with temporary_project({}) as folder:
         (images := folder / "root/images").mkdir(parents=True)
         objects = [{"label": "thing", "box": [n, n, 90 + n, 90 + n]} for n in range(12)]
@@ -51,8 +56,9 @@ def detect(photos: Path, count: int = 60) -> None:
         equal = {"detector.short_side": 800, "detector.precision": "fp32"}
         for label, overrides in ("ours, defaults", {}), ("ours, equal size and precision", equal):
             configure(folder, overrides)
-            ours = python(folder, "stages.detect")
+            ours = _frozen_stages(folder)
             report(label, f"{ours}, {plain.seconds / ours.seconds:.1f}×")
+        report("ours, with every photo in the cache", _frozen_stages(folder))
 
 
 @app.command()
@@ -102,12 +108,12 @@ def metrics(images: int = generate.VG_RELATED_TEST) -> None:
 
 @app.command()
 def scale(share: float = 0.1, plain: bool = True) -> None:
-    """Every stage but `detect` on a share of a generated VG150. The whole needs 13 GB of disk."""
+    """The stages that read no photo, on a share of a generated VG150, which takes 13 GB of disk."""
     with temporary_project({"train.epochs": 1, "naming.context_epochs": 1}) as folder:
         generate.vg150(folder / "root", round(share * generate.VG_IMAGES))
         report("prepare", python(folder, "stages.prepare"))
         _generated_detections(folder)
-        report("detections.h5", f"{(folder / 'data/detections.h5').stat().st_size / 1e9:.1f} GB")
+        report("features.h5", f"{(folder / 'data/features.h5').stat().st_size / 1e9:.1f} GB")
         report("graphs", ours := python(folder, "stages.graphs"))
         if plain:
             loop = python(folder, "benchmarks.plain_graphs")
@@ -135,15 +141,17 @@ def predict(photos: Path, count: int = 20) -> None:
     report("transformers' DETR alone", f"{plain:.0f} ms")
     report("model.predict", f"{ours:.0f} ms, {plain / ours:.1f}×")
     images = list(map(read_photo, paths))
-    report("our detector", f"{(detector := each(lambda i: model.look(i, None), images)):.0f} ms")
-    seen = [(image, model.look(image, None)) for image in images]
+    detector = each(lambda image: model.frozen.detect(image, None), images)
+    report("our detector and encoder", f"{detector:.0f} ms")
+    found = {id(image): model.frozen.detect(image, None) for image in images}
+    model.frozen.detect = lambda image, _: found[id(image)]
     # The time does not depend on what the embeddings hold, so they are generated.
-    model._word_cache.embed = lambda words, _: list(
+    model._words.embed = lambda words, _: list(
         generate.directions(len(words), model.card.text_width)
     )
     many = (*model.predicates, *(f"phrase {n}" for n in range(5000 - len(model.predicates))))
     for label, request in ("shipped words", Request()), ("5,000 words", Request(predicates=many)):
-        after = each(lambda pair, r=request: model.describe("", *pair, None, r), seen)
+        after = each(lambda image, r=request: model.graph("", image, None, r), images)
         report(f"after the detector, {label}", f"{after:.0f} ms, {after / detector:.0%} of it")
     with tempfile.TemporaryDirectory() as name:
         folder, paths = Path(name), [path.resolve() for path in paths]

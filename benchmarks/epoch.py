@@ -15,7 +15,6 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ovsgt.detection.features import unpack
 from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.model import geometry
@@ -47,7 +46,7 @@ class PlainGraphs(torch.utils.data.Dataset[Data]):
             self.graphs.append(
                 Data(
                     edge_index=torch.stack([batch.objects, batch.subjects]),
-                    edge_attr=geometry.edge_features(batch, rich),
+                    edge_attr=geometry.edge_features(batch, geometry.RICH),
                     pos=geometry.position(batch, rich),
                     labels=labels,
                     y=y,
@@ -67,7 +66,9 @@ def plain_loss(network: Network, data: Data, params: LossParams, hide: float) ->
     names = network.name_vectors(network.names)[data.labels] * network.names.shape[1] ** 0.5
     shown = (torch.rand(data.num_graphs, device=names.device) >= hide)[data.batch, None]
     x = t.dropout(
-        t.normalise(t.names(names) + t.visual(unpack(data.features) * shown) + t.position(data.pos))
+        t.normalise(
+            t.names(names) + t.visual(network.visual(data.features) * shown) + t.position(data.pos)
+        )
     )
     h = t.dropout(t.nodes(x))
     e = t.edges(t.pairs.linear(torch.cat([x[i], x[j], data.edge_attr], dim=1)))
@@ -80,7 +81,8 @@ def plain_loss(network: Network, data: Data, params: LossParams, hide: float) ->
         network.seen_vectors(),
     )
     outcome = Outcome(
-        cosines=F.normalize(t.project(fused[labelled])) @ predicates.T + network.prior(),
+        cosines=F.normalize(t.project(fused[labelled])) @ predicates.T
+        + network.prior(len(predicates)),
         targets=data.y[labelled],
         relatedness=torch.cat([related[labelled], related[~labelled]]),
         predicates=predicates,
@@ -132,5 +134,5 @@ def speeds(dataset: GraphDataset, text: TextEmbeddings, recipe: Recipe) -> dict[
 if __name__ == "__main__":
     from stages import common, train
 
-    dataset = GraphDataset(common.ANNOTATIONS, common.DETECTIONS, common.GRAPHS)
+    dataset = GraphDataset(common.DATA)
     print(json.dumps(speeds(dataset, files.load(common.TEXT, TextEmbeddings), train.read_recipe())))

@@ -9,14 +9,16 @@ import numpy as np
 from PIL import Image
 
 from ovsgt.core import ragged
+from ovsgt.core.boxes import scale
 from ovsgt.core.scenes import Annotations, Scenes
 from ovsgt.data.formats.vg150 import CORRUPT_IDS
-from ovsgt.detection.features import CHANNELS
 from ovsgt.detection.store import Detections
+from ovsgt.encoders.store import TABLE, Features
 from ovsgt.runtime import files
 
 VG_IMAGES, VG_TEST, VG_RELATED_TRAIN, VG_RELATED_TEST = 108_073, 32_422, 62_723, 26_446
 NAMES, PREDICATES, RELATIONS, CLASSES = 150, 50, 7, 91
+CHANNELS = 1024
 SIZE = (500, 375)
 
 
@@ -49,8 +51,8 @@ def vg150(root: Path, images: int, boxes: int = 12, photos: bool = True) -> None
         file["img_to_first_rel"] = np.where(related, first[:-1], -1)
         file["img_to_last_rel"] = np.where(related, first[1:] - 1, -1)
         file["labels"] = _zipf(random, NAMES, images * boxes)[:, None] + 1
-        scale = np.tile(SIZE, 2) * 1024 / max(SIZE)
-        file["boxes_1024"] = (_boxes(random, images * boxes) * scale).astype(np.int32)
+        zoom = np.tile(SIZE, 2) * 1024 / max(SIZE)
+        file["boxes_1024"] = (_boxes(random, images * boxes) * zoom).astype(np.int32)
         file["relationships"] = ends + ragged.owners(first)[:, None] * boxes
         file["predicates"] = _zipf(random, PREDICATES, first[-1])[:, None] + 1
     dictionaries = {
@@ -66,38 +68,47 @@ def vg150(root: Path, images: int, boxes: int = 12, photos: bool = True) -> None
         (root / "VG_100K" / f"{i}.jpg").write_bytes(jpeg.getvalue())
 
 
-def detections(annotations: Annotations, out: Path, queries: int = 100) -> None:
-    """A `detections.h5` that finds half the annotated boxes, with features that hint at names."""
+def frozen_outputs(annotations: Annotations, folder: Path, queries: int = 100) -> None:
+    """Detections that hold half the annotated boxes, and features that hint at their names."""
     random = np.random.default_rng(0)
     found, given = (annotations.has_photo * n for n in (queries, np.diff(annotations.box_offsets)))
     offsets = ragged.to_offsets(found)
     image, index = ragged.owners(offsets), ragged.positions(offsets)
     centre, extent = np.split(_boxes(random, offsets[-1]).astype(np.float32), 2, axis=1)
-    boxes = np.hstack([centre - extent / 2, centre + extent / 2])
-    boxes *= np.tile(annotations.sizes, 2)[image]
-    labels = random.integers(len(annotations.names), size=len(boxes))
-    copies = (index < given[image]) & (random.random(len(boxes)) < 0.5)
+    corners = np.hstack([centre - extent / 2, centre + extent / 2])
+    labels = random.integers(len(annotations.names), size=len(corners))
+    copies = (index < given[image]) & (random.random(len(corners)) < 0.5)
     sources = (annotations.box_offsets[image] + index)[copies]
-    boxes[copies], labels[copies] = annotations.boxes[sources] * 0.99, annotations.labels[sources]
-    table = Detections(
+    corners[copies] = 0.99 * annotations.boxes[sources] / scale(annotations.sizes)[image[copies]]
+    labels[copies] = annotations.labels[sources]
+    card = {"kind": "detr", "model": "made/up", "short_side": 480, "precision": "fp32"}
+    card |= {"revision": "0"}
+    detections = Detections(
+        paths=annotations.photos,
         offsets=offsets,
-        boxes=boxes,
+        corners=corners,
         scores=(0.99 - index / (queries + 2)).astype(np.float32),
         classes=(labels % CLASSES).astype(np.int16),
-        class_names=[f"class {n}" for n in range(CLASSES)],
-        feature_offsets=ragged.to_offsets(np.concatenate([given, found])),
-        provenance={"model": "generated", "short_side": 480, "precision": "fp32", "revision": ""},
+        source=card | {"classes": [f"class {n}" for n in range(CLASSES)]},
     )
-    has_features = annotations.has_photo[ragged.owners(annotations.box_offsets)]
-    labels = np.concatenate([annotations.labels[has_features], labels])
+    files.save(folder / "detections.h5", detections)
+
+    storage = [{"kind": "halves", "width": 2 * CHANNELS}, {"kind": "fractions", "width": CLASSES}]
+    header = Features(
+        offsets=ragged.to_offsets(np.concatenate([given, found])),
+        encoders=[card | {"storage": storage}],
+        digest="0",
+    )
+    in_photo = annotations.has_photo[ragged.owners(annotations.box_offsets)]
+    labels = np.concatenate([annotations.labels[in_photo], labels])
     looks, noise = random.integers(0, 256, (2, 4096, CHANNELS + CLASSES), dtype=np.uint8)
-    with h5py.File(out, "w") as file:
-        features = file.create_dataset("features", (len(labels), looks.shape[1]), np.uint8)
+    with h5py.File(folder / "features.h5", "w") as file:
+        table = file.create_dataset(TABLE, (len(labels), looks.shape[1]), np.uint8)
         for start in range(0, len(labels), 2**14):
             some = labels[start : start + 2**14]
             rows = looks[some] & noise[random.integers(len(noise), size=len(some))]
-            features[start : start + len(some)] = rows
-        files.put(file, **vars(table))
+            table[start : start + len(some)] = rows
+        files.put(file, **vars(header))
 
 
 def directions(count: int, width: int = 768) -> np.ndarray:
@@ -108,7 +119,8 @@ def directions(count: int, width: int = 768) -> np.ndarray:
 def text(out: Path) -> None:
     """A `text.h5` for the vocabulary of `vg150`."""
     with h5py.File(out, "w") as file:
-        files.put(file, names=directions(NAMES), predicates=directions(PREDICATES), provenance={})
+        card = {"model": "made/up", "revision": "0", "name_prompts": [], "predicate_prompts": []}
+        files.put(file, names=directions(NAMES), predicates=directions(PREDICATES), provenance=card)
 
 
 def rankings(images: int, boxes: int = 12, triplets: int = 300) -> tuple[Scenes, Scenes]:

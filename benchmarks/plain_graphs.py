@@ -31,11 +31,15 @@ def structure(boxes: np.ndarray, size: np.ndarray, params: GraphParams) -> tuple
 if __name__ == "__main__":
     params = read_params(GraphParams, "graph")
     truth, found = files.load(ANNOTATIONS, Annotations), files.load(DETECTIONS, Detections)
-    similarity = name_similarity(found.class_names, truth.names)
+    found = found.take(truth.photos)
+    pixels, similarity = (
+        found.boxes(truth.sizes),
+        name_similarity(found.source["classes"], truth.names),
+    )
     results = []
     for image, size in enumerate(truth.sizes):
         true, rows = (slice(*o[image : image + 2]) for o in (truth.box_offsets, found.offsets))
-        boxes = found.boxes[rows]
+        boxes = pixels[rows]
         kept = ~np.tril(iou(boxes[:, None], boxes) > params.duplicate_iou, -1).any(axis=1)
         overlap = iou(boxes[kept, None], truth.boxes[true])
         alike = similarity[found.classes[rows][kept]][:, truth.labels[true]]

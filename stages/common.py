@@ -12,14 +12,18 @@ import yaml
 from ovsgt.core.errors import InputError
 from ovsgt.core.params import parse
 from ovsgt.runtime import files
+from ovsgt.runtime.cache import Cache
 
 T = TypeVar("T")
 
-ANNOTATIONS = Path("data/annotations.h5")
-DETECTIONS = Path("data/detections.h5")
-GRAPHS = Path("data/graphs.h5")
-TEXT = Path("data/text.h5")
-MODEL = Path("data/model")
+DATA = Path("data")
+ANNOTATIONS = DATA / "annotations.h5"
+PHOTOS = DATA / "photos.h5"
+DETECTIONS = DATA / "detections.h5"
+FEATURES = DATA / "features.h5"
+GRAPHS = DATA / "graphs.h5"
+TEXT = DATA / "text.h5"
+MODEL = DATA / "model"
 WATCHED = Path("data/watched")
 METRICS = Path("metrics")
 
@@ -45,6 +49,12 @@ def check_watched(name: str, model: str) -> None:
         raise InputError(
             f"{model} is newer than {WATCHED / name}; delete the latter, and run again"
         )
+
+
+def cache() -> Cache:
+    """The frozen models' work, which all of a project's experiments share."""
+    root = os.environ.get("DVC_ROOT", "")
+    return Cache(Path(root, os.environ.get("OVSGT_CACHE", ".scratch/cache")))
 
 
 def fingerprint(params: object, *inputs: Path) -> str:

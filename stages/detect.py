@@ -1,30 +1,25 @@
-"""Photos → detected boxes, and the features of detected and annotated boxes."""
+"""Photos → boxes."""
 
 from pathlib import Path
 
 from ovsgt.core.errors import exit_on_error
-from ovsgt.core.scenes import Annotations
-from ovsgt.detection.detr import DetectorParams
+from ovsgt.data.photo_list import PhotoList
+from ovsgt.detection.passes import Passes
 from ovsgt.detection.run import detect
+from ovsgt.detection.source import DetectorParams
+from ovsgt.detection.sources import load_source
 from ovsgt.runtime import files
-from ovsgt.runtime.distributed import launch
-from stages.common import (
-    ANNOTATIONS,
-    DETECTIONS,
-    check_watched,
-    fingerprint,
-    read_params,
-    scratch,
-    section,
-)
+from ovsgt.runtime.distributed import Distributed, launch
+from stages.common import DETECTIONS, PHOTOS, cache, read_params, section
+
+
+def photo_passes(dist: Distributed) -> Passes:
+    return Passes(files.load(PHOTOS, PhotoList), Path(section("data")["root"]), cache(), dist)
+
 
 if __name__ == "__main__":
     with exit_on_error():
-        params, root = read_params(DetectorParams, "detector"), Path(section("data")["root"])
-        check_watched("detector", params.model)
+        params = read_params(DetectorParams, "detector")
         with launch("stages.detect") as dist:
-            annotations = files.load(ANNOTATIONS, Annotations)
-            photos = [files.stamp(root / photo) for photo in annotations.photos if photo]
-            key = fingerprint([params, photos], ANNOTATIONS)
-            with scratch("detect", key, dist.is_main) as folder:
-                detect(annotations, root, params, DETECTIONS, dist=dist, scratch=folder)
+            dist.announce(params.precision)
+            detect(load_source(params, dist.device), photo_passes(dist), DETECTIONS)

@@ -4,18 +4,18 @@ from pathlib import Path
 
 from ovsgt.core.errors import exit_on_error
 from ovsgt.core.scenes import TEST, VALIDATION
+from ovsgt.data import seen
+from ovsgt.decoding.settings import write_settings
 from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.evaluation import gallery, report
 from ovsgt.evaluation.export import Export
 from ovsgt.evaluation.run import EvaluateParams, Evaluator
 from ovsgt.graphs.dataset import GraphDataset
-from ovsgt.model.network import Network
+from ovsgt.model.folder import load_network
 from ovsgt.runtime import files
 from ovsgt.runtime.distributed import launch
 from stages.common import (
-    ANNOTATIONS,
-    DETECTIONS,
-    GRAPHS,
+    DATA,
     METRICS,
     MODEL,
     TEXT,
@@ -27,18 +27,18 @@ if __name__ == "__main__":
     with exit_on_error():
         params = read_params(EvaluateParams, "evaluate")
         with launch("stages.evaluate") as dist:
-            dataset, text = (
-                GraphDataset(ANNOTATIONS, DETECTIONS, GRAPHS),
-                files.load(TEXT, TextEmbeddings),
-            )
-            evaluator = Evaluator(dataset, text, Network.load(MODEL, dist.device), params, dist)
-            export = Export(Path("data/export"), dist)
+            dist.announce("fp32")
+            dataset, text = GraphDataset(DATA), files.load(TEXT, TextEmbeddings)
+            network = load_network(MODEL, dist.device)
+            evaluator = Evaluator(dataset, text, network, seen.read(MODEL), params, dist)
+            export = Export(DATA / "export", dist)
             results = {
                 "validation": evaluator.split(VALIDATION),
                 "test": evaluator.split(TEST, keep=export.add if params.export else None),
             }
-            export.finish(results["test"]["predcls"].truth, evaluator.train)
+            export.finish({task: r.truth for task, r in results["test"].items()}, evaluator.train)
             if dist.is_main:
+                write_settings(MODEL, params, report.headline(results["validation"]))
                 report.write(METRICS, results, evaluator)
-                gallery.write(Path("data/gallery"), evaluator, Path(section("data")["root"]))
-                report.show(results, evaluator.network.card)
+                gallery.write(DATA / "gallery", evaluator, Path(section("data")["root"]))
+                report.show(results, network.card)

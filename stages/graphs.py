@@ -11,5 +11,6 @@ from stages.common import ANNOTATIONS, DETECTIONS, GRAPHS, read_params
 if __name__ == "__main__":
     with exit_on_error():
         params = read_params(GraphParams, "graph")
+        print("Running on cpu in fp32", flush=True)
         inputs = files.load(ANNOTATIONS, Annotations), files.load(DETECTIONS, Detections)
         files.save(GRAPHS, build_graphs(*inputs, params))

@@ -1,6 +1,5 @@
 """Graphs and text embeddings → a model folder."""
 
-from hashlib import sha256
 from pathlib import Path
 
 import pandas as pd
@@ -8,19 +7,21 @@ import pandas as pd
 from ovsgt.core.errors import exit_on_error
 from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.graphs.dataset import GraphDataset
-from ovsgt.model.network import Network
+from ovsgt.model.folder import save_network
 from ovsgt.model.transformer import ModelParams
 from ovsgt.runtime import files
 from ovsgt.runtime.distributed import launch
 from ovsgt.training.losses import LossParams
 from ovsgt.training.namer import NamingParams
-from ovsgt.training.run import Recipe, TrainParams, train
+from ovsgt.training.run import Recipe, Trained, TrainParams, train
 from stages.common import (
     ANNOTATIONS,
+    DATA,
     DETECTIONS,
     GRAPHS,
     METRICS,
     MODEL,
+    PHOTOS,
     TEXT,
     fingerprint,
     read_params,
@@ -37,27 +38,23 @@ def read_recipe() -> Recipe:
     )
 
 
-def save(network: Network, history: list[dict[str, float]]) -> None:
-    network.save(MODEL)
-    curves = pd.DataFrame(history).round(4).to_csv(index=False, lineterminator="\n")
+def save(trained: Trained) -> None:
+    save_network(trained.network, trained.trained_on, MODEL)
+    curves = pd.DataFrame(trained.history).round(4).to_csv(index=False, lineterminator="\n")
     files.write_text(METRICS / "training.csv", curves)
-    best = max(reversed(history), key=lambda row: row["validation"])
-    print(f"Kept epoch {best['epoch']}, the best on validation")
+    print(f"Kept epoch {trained.epoch}, the best on validation")
 
 
 if __name__ == "__main__":
     with exit_on_error():
         recipe = read_recipe()
         with launch("stages.train") as dist:
-            dataset, text = (
-                GraphDataset(ANNOTATIONS, DETECTIONS, GRAPHS),
-                files.load(TEXT, TextEmbeddings),
-            )
-            # The features are too large to read for this, and change only with the scores.
-            detections = dataset.detector, sha256(dataset.confidence.data).digest()
+            dist.announce(recipe.train.precision)
+            dataset, text = GraphDataset(DATA), files.load(TEXT, TextEmbeddings)
             start = sorted(Path(recipe.train.init).glob("model.*"))
-            key = fingerprint([recipe, detections], ANNOTATIONS, GRAPHS, TEXT, *start)
+            inputs = ANNOTATIONS, PHOTOS, DETECTIONS, GRAPHS, TEXT, *start
+            key = fingerprint([recipe, dataset.stored.digest], *inputs)
             with scratch("train", key, dist.is_main) as folder:
-                network, history = train(dataset, text, recipe, dist=dist, scratch=folder)
+                trained = train(dataset, text, recipe, dist=dist, scratch=folder)
                 if dist.is_main:
-                    save(network, history)
+                    save(trained)

@@ -1,8 +1,8 @@
 """The scene graphs of many images, as flat arrays."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from typing import Self
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -96,6 +96,7 @@ class Annotations(Scenes):
 
     splits: np.ndarray  # [I] TRAIN, VALIDATION or TEST
     photos: list[str]  # Paths below the data set's folder; "" where the photo is missing.
+    params: dict[str, Any] = field(default_factory=dict)  # Those that it was prepared with.
 
     @property
     def has_photo(self) -> np.ndarray:

@@ -25,21 +25,23 @@ BUDGET = 24  # Up to this many new words count in full.
 TOLL = 0.055  # The most of train's relations that all new words together may take from seen ones.
 UNUSED = 3.0  # Off a word that train's annotators could have used, and never did.
 TYPICAL_PAIRS = 2000
+CHUNK = 2**22  # Scores of typical pairs that are held at once.
 
 
-def _ridge(known: Tensor, new: Tensor, penalty: Tensor) -> Tensor:
-    """The weights [K, n] of the known vectors [K, T] that best make up each new one [n, T]."""
-    return torch.linalg.solve(known @ known.T + penalty.diag(), known @ new.T)
+def _ridge(known: Tensor, products: Tensor, penalty: Tensor) -> Tensor:
+    """The weights [K, n] of known vectors [K, ·] that best make up others, from their products."""
+    return torch.linalg.solve(known @ known.T + penalty.diag(), products)
 
 
-def _log_frequency(network: Network, phrases: Sequence[str], vectors: Tensor) -> Tensor:
+def _log_frequency(
+    network: Network, phrases: Sequence[str], seen: Tensor, similarity: Tensor
+) -> Tensor:
     """A guess [n], against the seen words' mean. Common words are short, and like each other."""
-    known, seen = network.frequencies.log(), len(network.frequencies)
-    lengths = vectors.new_tensor([len(word) for word in (*network.card.predicates, *phrases)]).log()
-    traits = torch.cat([vectors, 0.7 * (lengths - lengths[:seen].mean())[:, None]], dim=1)
-    return (known - known.mean()) @ _ridge(
-        traits[:seen], traits[seen:], torch.full_like(known, 0.5)
-    )
+    known = network.frequencies.log()
+    lengths = known.new_tensor([len(word) for word in (*network.card.predicates, *phrases)]).log()
+    own, new = (0.7 * (lengths - lengths[: len(seen)].mean())).tensor_split([len(seen)])
+    traits, products = torch.cat([seen, own[:, None]], dim=1), similarity + own.outer(new)
+    return (known - known.mean()) @ _ridge(traits, products, torch.full_like(known, 0.5))
 
 
 def _crowding(nearness: Tensor) -> Tensor:
@@ -74,35 +76,46 @@ class NewWords:
         self.ceiling = bonus.median()  # A sure new word scores as a sure ordinary one does.
         seen = network.predicate_vectors(network.predicates)
         # What the network says of a rare word is noisy, so a blend leans on it less.
-        blend = _ridge(seen, vectors, 0.05 + 3 / network.frequencies)
+        similarity = seen @ vectors.T
+        blend = _ridge(seen, similarity, 0.05 + 3 / network.frequencies)
         self.blend = blend + (1 - blend.sum(dim=0)) / len(seen)  # Undoes the centring.
 
         # Every term is measured against train's typical pairs, so that all words start level.
         subjects, objects = _typical_pairs(network.triples)
         per_root = blend / (counts.shares + 0.5 / len(seen)).sqrt()[:, None]
         counted = counts.probabilities(subjects, objects)
-        typical = counted.sqrt() @ per_root
-        spread = typical.std(dim=0, correction=0).clamp(min=0.05)
-        self.to_fit, self.usual_fit = per_root / spread, typical.mean(dim=0) / spread
+        roots = counted.sqrt()
+        variance = (roots.T.cov(correction=0).view(len(seen), -1) @ per_root * per_root).sum(dim=0)
+        self.to_fit = per_root / variance.clamp(min=0.05**2).sqrt()
+        self.usual_fit = roots.mean(dim=0) @ self.to_fit
 
         names = network.name_vectors(network.names)
-        scale = NAMES_AT_MOST * (names @ seen.T).std(dim=0, correction=0).mean().clamp(min=1e-3)
-        self.on_subject = SUBJECT / scale * vectors.T
-        self.on_object = OBJECT / scale * (vectors.T - seen.T @ blend)
+        spread = (names @ seen.T).std(dim=0, correction=0).mean().clamp(min=1e-3)
+        self.scale, self.vectors, self.seen, self.weights = (
+            NAMES_AT_MOST * spread,
+            vectors,
+            seen,
+            blend,
+        )
         self.usual_names = names[subjects].mean(dim=0), names[objects].mean(dim=0)
 
-        frequency = _log_frequency(network, phrases, torch.cat([seen, vectors]))
-        self.prior = BIAS + FREQUENCY * frequency - _crowding((seen @ vectors.T).amax(dim=0))
+        frequency = _log_frequency(network, phrases, seen, similarity)
+        self.prior = BIAS + FREQUENCY * frequency - _crowding(similarity.amax(dim=0))
         self.prior -= UNUSED * vectors.new_tensor([phrase in unused for phrase in phrases])
 
         as_subject, as_object = self.by_name(names)
-        logits = self._logits(counted.log(), as_subject[subjects] + as_object[objects])
-        self.prior -= _excess(logits.amax(dim=1), counted, bonus)
+        parts = (x.split(CHUNK // len(phrases) + 1) for x in (counted.log(), subjects, objects))
+        challenges = [
+            self._logits(log_p, as_subject[s] + as_object[o]).amax(dim=1)
+            for log_p, s, o in zip(*parts, strict=True)
+        ]
+        self.prior -= _excess(torch.cat(challenges), counted, bonus)
 
     def by_name(self, names: Tensor) -> tuple[Tensor, Tensor]:
         """What names [V, T] say of each word [V, n], as the subject and as the object."""
-        subject, object_ = self.usual_names
-        return (names - subject) @ self.on_subject, (names - object_) @ self.on_object
+        subject, object_ = ((names - usual) / self.scale for usual in self.usual_names)
+        remainder = (object_ @ self.vectors.T).addmm_(object_ @ self.seen.T, self.weights, alpha=-1)
+        return SUBJECT * subject @ self.vectors.T, remainder.mul_(OBJECT)
 
     def _logits(self, log_p: Tensor, by_name: Tensor) -> Tensor:
         fit = torch.addmm(-self.usual_fit, (log_p / 2).exp(), self.to_fit)

@@ -1,26 +1,17 @@
-"""From boxes to ranked relations: the one path that evaluation and prediction share."""
+"""From boxes and the namer's beliefs to named objects."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 import torch
 from torch import Tensor
+from torchvision.ops import batched_nms, nms
 
 from ovsgt.core import ragged
-from ovsgt.core.boxes import iou, survivors
-from ovsgt.core.params import Count, params
-from ovsgt.decoding.ranking import Ranking, rank
-from ovsgt.decoding.scores import EdgeScores, PredicateScorer, ScoringParams
+from ovsgt.decoding.params import DecodingParams
 from ovsgt.graphs.batch import Batch, Nodes
 from ovsgt.model.network import Network
-
-SAME_OBJECT_IOU = 0.4  # Two boxes of one name that overlap more are one object.
-
-
-@params
-class InferenceParams(ScoringParams):
-    max_objects: Count = 30
-    names_per_box: Count = 3
 
 
 @dataclass(frozen=True)
@@ -45,33 +36,62 @@ def given_objects(network: Network, nodes: Nodes, labels: np.ndarray) -> Objects
     return Objects(nodes, batch, indices, scores)
 
 
-def detected_objects(network: Network, nodes: Nodes, params: InferenceParams) -> Objects:
+def detected_objects(
+    network: Network, nodes: Nodes, classes: np.ndarray, params: DecodingParams
+) -> Objects:
     """The likeliest (box, name) pairs among detected boxes, joined into a graph of their own.
 
-    As in any detector with per-class suppression, a box may stand under more than one name.
+    `classes` [N] are the box source's own words, as indices into the network's names, or -1.
     """
-    beliefs = network.name(nodes.batch().to(network.device), detected=True)
-    each = min(params.names_per_box, beliefs.shape[1])
-    scores, labels = (part.flatten().cpu().numpy() for part in beliefs.topk(each))
-    chosen = []
-    for start, stop in zip(nodes.offsets[:-1] * each, nodes.offsets[1:] * each, strict=True):
-        order = start + np.argsort(-scores[start:stop], kind="stable")[: 3 * params.max_objects]
-        boxes, names = nodes.boxes[order // each], labels[order]
-        same = (names[:, None] == names) & (iou(boxes[:, None], boxes) > SAME_OBJECT_IOU)
-        chosen.append(order[survivors(same)][: params.max_objects])
-    picked = np.concatenate(chosen)
-    rows = picked // each
-    kept = nodes.take(rows, ragged.to_offsets(list(map(len, chosen))), network.card.graph)
+    batch = nodes.batch()
+    beliefs = network.name(batch.to(network.device), detected=True).cpu()
+    rows, labels, scores, sure = _candidates(beliefs, batch.confidence, classes, params)
+    boxes = torch.from_numpy(nodes.boxes)[rows]
+    chosen = [
+        start + _select(*(x[start:stop] for x in (boxes, labels, scores, sure)), params)
+        for start, stop in pairwise(np.searchsorted(rows.numpy(), nodes.offsets).tolist())
+    ]
+    rows, labels, scores = (x[torch.cat(chosen)] for x in (rows, labels, scores))
+
+    kept = nodes.take(rows.numpy(), ragged.to_offsets([*map(len, chosen)]), network.card.graph)
     batch = kept.batch()
-    apart = torch.from_numpy(rows[batch.subjects.numpy()] != rows[batch.objects.numpy()])
+    apart = rows[batch.subjects] != rows[batch.objects]  # Else it is one box under two names.
     batch = batch._replace(subjects=batch.subjects[apart], objects=batch.objects[apart])
-    tensors = (torch.from_numpy(array[picked]).to(network.device) for array in (labels, scores))
-    return Objects(kept, batch.to(network.device), *tensors)
+    device = network.device
+    return Objects(kept, batch.to(device), labels.to(device), scores.to(device))
 
 
-def relate(
-    objects: Objects, scorer: PredicateScorer, names: Tensor, top: int, per_pair: int = 1
-) -> Ranking:
-    """Rank relations. `names` [V, T] are the unit vectors that the objects' labels point at."""
-    scores = EdgeScores(scorer, objects.batch, names, objects.labels)
-    return rank(objects.batch, scores, objects.scores, top, per_pair)
+def _candidates(
+    beliefs: Tensor, confidence: Tensor, classes: np.ndarray, params: DecodingParams
+) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+    """Each box under its likeliest names: the box's row, the name, a score, and whether it is sure.
+
+    Where the box source is sure and the namer is not, the source's plainer word stands: "person",
+    rather than a guess between "man" and "woman".
+    """
+    scores, labels = beliefs.topk(min(params.names_per_box, beliefs.shape[1]))
+    sure = torch.zeros_like(labels, dtype=torch.bool)
+    if params.sure_detection is not None:
+        sure[:, 0] = confidence >= params.sure_detection
+        own, share = torch.from_numpy(classes), scores[:, 0] / beliefs.sum(dim=1).clamp(min=1e-9)
+        plainer = sure[:, 0] & (own >= 0) & (share < params.sure_detection)
+        labels[:, 0] = own.where(plainer, labels[:, 0])
+        scores[:, 0] = (confidence * share.masked_fill(plainer, 1)).where(sure[:, 0], scores[:, 0])
+    rows = torch.arange(len(beliefs)).repeat_interleave(labels.shape[1])
+    return rows, labels.flatten(), scores.flatten(), sure.flatten()
+
+
+def _select(
+    boxes: Tensor, labels: Tensor, scores: Tensor, sure: Tensor, params: DecodingParams
+) -> Tensor:
+    """The candidates of one photo that remain after suppression, the best first.
+
+    A sure detection is a thing of its own, even where it hides behind another: a second rider.
+    """
+    order = scores.argsort(descending=True, stable=True)[: 3 * params.max_objects]
+    order = order[scores[order] >= params.min_object_score]
+    edges = boxes[order].double() + torch.tensor([0, 0, 1, 1])  # torchvision's are x2 - x1 wide.
+    ranks = -torch.arange(len(order)).double()
+    left = batched_nms(edges, ranks, labels[order], params.same_name_iou)
+    left = left[nms(edges[left], ranks[left], params.same_box_iou)]
+    return order[sure[order].index_fill(0, left, True)][: params.max_objects]

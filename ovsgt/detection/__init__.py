@@ -1,1 +1,1 @@
-"""The frozen detector, the features pooled from it, and their store."""
+"""Box sources: photos → boxes, scores and perhaps classes."""

@@ -1,56 +1,62 @@
-"""Text embeddings at prediction time. The encoder is loaded only for a word never met before."""
+"""Text embeddings through a cache. The encoder is loaded only for a word never met before."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import cached_property
-from pathlib import Path
-from typing import Any
+from functools import cached_property, partial
 
 import numpy as np
-import platformdirs
 import torch
 
-from ovsgt.encoders.text import TextEncoder, TextParams
+from ovsgt.encoders.text import BATCH, TextEmbeddings, TextEncoder, TextParams
 from ovsgt.runtime import files, hub
+from ovsgt.runtime.cache import Cache
+from ovsgt.runtime.code import logic_digest
 from ovsgt.runtime.progress import progress
-
-FLUSH_WORDS = 256  # New words are saved in files of this many, so an interruption loses few.
 
 
 class WordCache:
-    """Keeps what it embeds in the user's cache folder, under the encoder's revision and prompts."""
-
-    def __init__(self, provenance: dict[str, Any], device: torch.device) -> None:
-        self.revision, self.device = provenance["revision"], device
-        self.params = TextParams(**{k: v for k, v in provenance.items() if k != "revision"})
-        self._met: dict[Path, dict[str, np.ndarray]] = {}
+    def __init__(
+        self, params: TextParams, revision: str, device: torch.device, cache: Cache
+    ) -> None:
+        """`revision` is that of the weights which the words must be embedded with."""
+        self.params, self.revision, self.device, self.cache = params, revision, device, cache
 
     @cached_property
     def _encoder(self) -> TextEncoder:
-        encoder = TextEncoder(self.params, self.device)
-        hub.check_revision(self.params.model, encoder.revision, self.revision)
-        return encoder
+        hub.check_revision(self.params.model, hub.revision(self.params.model), self.revision)
+        return TextEncoder(self.params, self.device)
+
+    @cached_property
+    def _key(self) -> list[str]:
+        """A folder's tokenizer can be edited. The Hub's files need not be at hand."""
+        model = self.params.model
+        edits = hub.fingerprint(model) if hub.files(model) else ""
+        return [self.revision, edits, self.device.type, logic_digest(TextEncoder.__module__)]
 
     def embed(self, words: Sequence[str], prompts: Sequence[str]) -> list[np.ndarray]:
-        if not words:
-            return []
-        folder = platformdirs.user_cache_path("ovsgt") / files.digest([self.revision, prompts])
-        if folder not in self._met:
-            parts = (files.load(path, _Words) for path in sorted(folder.glob("*.h5")))
-            self._met[folder] = {
-                w: v for part in parts for w, v in zip(part.words, part.vectors, strict=True)
-            }
-        met = self._met[folder]
-        new = [word for word in words if word not in met]
-        for start in progress(range(0, len(new), FLUSH_WORDS), "New words"):
-            some = new[start : start + FLUSH_WORDS]
-            part = _Words(some, self._encoder(some, prompts))
-            files.save(folder / f"{files.digest(some)}.h5", part)
-            met.update(zip(part.words, part.vectors, strict=True))
-        return [met[word] for word in words]
+        """A unit vector [T] for each word."""
+        keys = {word: files.digest([self._key, prompts, word]) for word in words}
+        new = [word for word in keys if keys[word] not in self.cache]
+        for start in progress(range(0, len(new), BATCH), "Embedding words"):
+            some = new[start : start + BATCH]
+            for word, vector in zip(some, self._encoder(some, prompts), strict=True):
+                self.cache.fetch(keys[word], partial(dict, vector=vector))
+
+        def again(word: str) -> dict[str, np.ndarray]:
+            return {"vector": self._encoder([word], prompts)[0]}
+
+        return [self.cache.fetch(keys[word], partial(again, word))["vector"] for word in words]
 
 
-@dataclass(frozen=True)
-class _Words:
-    words: list[str]
-    vectors: np.ndarray
+def embed(
+    names: Sequence[str],
+    predicates: Sequence[str],
+    params: TextParams,
+    device: torch.device,
+    cache: Cache,
+) -> TextEmbeddings:
+    words = WordCache(params, hub.revision(params.model), device, cache)
+    return TextEmbeddings(
+        names=np.stack(words.embed(names, params.name_prompts)),
+        predicates=np.stack(words.embed(predicates, params.predicate_prompts)),
+        provenance=vars(params) | {"revision": words.revision},
+    )

@@ -12,7 +12,7 @@ from ovsgt.runtime.distributed import Distributed
 
 
 class Export:
-    """Each process streams its predictions to a file of its own, and the leader joins them."""
+    """Each process streams its predictions to a file of its own, and the main one joins them."""
 
     def __init__(self, folder: Path, dist: Distributed) -> None:
         self.folder, self.dist = folder, dist
@@ -26,8 +26,8 @@ class Export:
         with (self.parts / f"{task}.{self.dist.rank}").open("ab") as file:
             file.write(jsonl.encode(to_records(prediction.scenes, prediction.scores)))
 
-    def finish(self, truth: Scenes, train: Scenes) -> None:
-        """Write the folder, which stays empty if nothing was added."""
+    def finish(self, truths: dict[str, Scenes], train: Scenes) -> None:
+        """Write the folder, which stays empty if nothing was added. `truths` go by task."""
         self.dist.gather(None)
         if not self.dist.is_main:
             return
@@ -38,7 +38,10 @@ class Export:
                 with part.open("rb") as source, (partial / f"{part.stem}.jsonl").open("ab") as file:
                     shutil.copyfileobj(source, file)
             if parts:
-                (partial / "truth.jsonl").write_bytes(jsonl.encode(to_records(truth)))
-                (partial / "train.jsonl").write_bytes(jsonl.encode(to_records(train)))
-                files.write_text(partial / "predicates.txt", "\n".join(truth.predicates) + "\n")
+                graphs = {"truth": truths["predcls"], "train": train}
+                if "sgdet" in truths and len(truths["sgdet"]) < len(truths["predcls"]):
+                    graphs["truth-with-photos"] = truths["sgdet"]
+                for name, scenes in graphs.items():
+                    (partial / f"{name}.jsonl").write_bytes(jsonl.encode(to_records(scenes)))
+                files.write_text(partial / "predicates.txt", "\n".join(train.predicates) + "\n")
         files.remove(self.parts)

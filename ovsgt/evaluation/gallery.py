@@ -31,7 +31,7 @@ def _draw(record: Record, photo: Image.Image | None) -> Image.Image:
     return replace(graph, objects=[graph.objects[n] for n in used], relations=relations).draw()
 
 
-@torch.inference_mode()
+@torch.no_grad()
 def _pictures(evaluator: Evaluator, root: Path) -> Iterator[tuple[str, Image.Image]]:
     data, predictor = evaluator.dataset.annotations, evaluator.predictor
     images = evaluator.images(VALIDATION, "predcls")

@@ -1,5 +1,6 @@
 """Results as files for DVC and as tables for people."""
 
+import dataclasses
 from pathlib import Path
 
 import numpy as np
@@ -11,7 +12,7 @@ from rich.table import Table
 from ovsgt.evaluation.labels import TASKS, as_cell
 from ovsgt.evaluation.metrics import KS, recall_by_predicate
 from ovsgt.evaluation.run import Evaluator, Result
-from ovsgt.model.network import Card
+from ovsgt.model.card import Card
 from ovsgt.runtime import files
 
 HEADLINE = [f"{name}@{k}" for name in ("R", "mR") for k in KS] + [
@@ -26,30 +27,42 @@ def _rounded(figures: dict[str, float]) -> dict[str, float]:
     return {name: round(value, 4) for name, value in figures.items()}
 
 
+def headline(tasks: dict[str, Result]) -> dict[str, dict[str, float]]:
+    """Each task's main figures, and the counts that they are averages over."""
+    return {
+        task: _rounded({name: result.model[name] for name in HEADLINE if name in result.model})
+        | _counts(result)
+        for task, result in tasks.items()
+    }
+
+
+def _counts(result: Result) -> dict[str, int]:
+    return {"images": len(result.truth), "predicates": len(result.truth.predicates)}
+
+
 def write(folder: Path, results: Results, evaluator: Evaluator) -> None:
     for split, name in ("test", "recall.json"), ("validation", "validation.json"):
-        headline = {
-            task: _rounded({name: result.model[name] for name in HEADLINE if name in result.model})
-            for task, result in results[split].items()
-        }
-        files.write_json(folder / name, headline)
+        files.write_json(folder / name, headline(results[split]))
 
-    card = evaluator.network.card
-    detector = {name: value for name, value in card.detector.items() if name != "classes"}
-    provenance = {"detector": detector, "text": card.text, "precision": card.precision}
+    card = dataclasses.asdict(evaluator.network.card)
+    del card["detector"]["classes"]
+    provenance = {k: card[k] for k in ("detector", "encoders", "text", "precision", "held_out")}
     full = {
         split: {
-            task: {
-                "images": len(result.truth),
+            task: _counts(result)
+            | {
+                "relations": len(result.truth.relations),
+                "left_out": result.left_out,
                 "model": _rounded(result.model),
                 "frequency": _rounded(result.baseline),
                 "ceilings": _rounded(result.ceilings),
             }
+            | ({"display": _rounded(result.display)} if result.display else {})
             for task, result in tasks.items()
         }
         for split, tasks in results.items()
     }
-    files.write_json(folder / "full.json", provenance | {"held_out": card.held_out} | full)
+    files.write_json(folder / "full.json", provenance | full)
     for name, table in {
         "predicates.csv": _by_predicate(results, evaluator),
         "confusions.csv": confusions(results["validation"]["predcls"]),
@@ -71,6 +84,8 @@ def _by_predicate(results: Results, evaluator: Evaluator) -> pd.DataFrame:
     }
     for split, tasks in results.items():
         columns[f"{split}_count"] = count(tasks["predcls"].truth.relations)
+        if "sgdet" in tasks:
+            columns[f"{split}_count_in_photos"] = count(tasks["sgdet"].truth.relations)
         for task, result in tasks.items():
             columns[f"{split}_{task}"] = recall_by_predicate(result.truth, result.hits, 50)
     return pd.DataFrame(columns).sort_values("train_count", ascending=False, kind="stable")
@@ -110,11 +125,22 @@ def show(results: Results, card: Card) -> None:
             f"ceiling: {name}": [f"{result.ceilings[name]:.1f}" for result in tasks.values()]
             for name in ("boxes", "pruning")
         } | {"images": [f"{len(result.truth):,}" for result in tasks.values()]}
+        if any(result.left_out for result in tasks.values()):
+            notes["left out: trained on"] = [f"{result.left_out:,}" for result in tasks.values()]
         for name, cells in notes.items():
             table.add_row(name, *(part for cell in cells for part in (cell, "")))
         console.print(table)
+        if "sgdet" in tasks:
+            shown, precision, recall = tasks["sgdet"].display.values()
+            console.print(
+                f"`ovsgt predict` shows {shown:.1f} relations a photo. {precision:.0f}% of them "
+                f"are annotated, and they are {recall:.0f}% of the annotated ones.",
+                highlight=False,
+            )
     if len(results["test"]) < len(TASKS):
-        console.print("SGCls and SGDet need training photos, and a photo for every test image.")
-    models = f"Detector {card.detector['model']}, text encoder {card.text['model']}."
+        console.print("SGCls and SGDet need photos in train and in test.")
+    models = f"Detector {card.detector.model}, text encoder {card.text.model}."
+    predicates = len(results["test"]["predcls"].truth.predicates)
+    console.print(f"mR is a mean over {predicates:,} predicates.", highlight=False)
     console.print("The baseline goes by frequency. top3 is the paper's protocol.")
     console.print(models, markup=False, highlight=False)

@@ -1,6 +1,6 @@
 """Evaluate a network and the frequency baseline on the validation and test splits."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,23 +8,25 @@ import torch
 
 from ovsgt.core import ragged, words
 from ovsgt.core.params import params
-from ovsgt.core.scenes import SPLITS, TEST, TRAIN, Scenes
-from ovsgt.decoding.objects import InferenceParams
-from ovsgt.decoding.ranking import rank
-from ovsgt.decoding.scores import PredicateScorer
+from ovsgt.core.scenes import SPLITS, TRAIN, Scenes
+from ovsgt.decoding.params import DecodingParams
 from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.evaluation import metrics
 from ovsgt.evaluation.baseline import FrequencyBaseline
 from ovsgt.evaluation.ceilings import reachable
 from ovsgt.evaluation.labels import TASKS
-from ovsgt.evaluation.tasks import Prediction, Predictor, with_ranking
+from ovsgt.evaluation.loop import tabulate
+from ovsgt.evaluation.tasks import Prediction, Predictor
 from ovsgt.graphs.dataset import GraphDataset
+from ovsgt.graphs.ranking import rank
 from ovsgt.model.network import Network
 from ovsgt.runtime.distributed import Distributed
 
+Keep = Callable[[str, Prediction], None]
+
 
 @params
-class EvaluateParams(InferenceParams):
+class EvaluateParams(DecodingParams):
     export: bool
 
 
@@ -33,11 +35,13 @@ class Result:
     """One task on one split."""
 
     truth: Scenes
+    left_out: int  # Images that some weights were trained on.
     hits: np.ndarray  # [R, variants], from `metrics.first_hits`
     guesses: np.ndarray  # [R] the best predicate ranked for each true pair, or -1; for given boxes
     model: dict[str, float]
     baseline: dict[str, float]
     ceilings: dict[str, float]
+    display: dict[str, float]  # For SGDet: how good the default output of `predict` is.
 
 
 class Evaluator:
@@ -46,16 +50,15 @@ class Evaluator:
         dataset: GraphDataset,
         text: TextEmbeddings,
         network: Network,
-        params: InferenceParams,
+        trained_on: np.ndarray,
+        params: DecodingParams,
         dist: Distributed,
     ) -> None:
-        self.dataset, self.network, self.dist = dataset, network, dist
+        """No figure counts an image that has one of the marks in `trained_on`."""
+        self.dataset, self.network, self.trained_on, self.dist = dataset, network, trained_on, dist
+        self.predictor = Predictor(dataset, text, network, params)
+        self.display = Predictor(dataset, text, network, params.for_display())
         data = dataset.annotations
-        unused = set(data.predicates) - {*network.card.predicates, *network.card.held_out}
-        scorer = PredicateScorer(
-            network, data.predicates, torch.from_numpy(text.predicates), params, unused
-        )
-        self.predictor = Predictor(dataset, scorer, text.names, params)
         self.train = data.take(data.split(TRAIN))
         seen = words.lookup(data.predicates, network.card.predicates) >= 0
         self.baseline = FrequencyBaseline(
@@ -63,58 +66,50 @@ class Evaluator:
         )
 
     def images(self, split: int, task: str) -> np.ndarray:
-        """The images that count. Tasks that need photos run only if every test image has one."""
-        data, has_photo = self.dataset.annotations, self.dataset.has_photo
-        related = np.diff(data.relation_offsets) > 0
-        counted = related & (data.splits == split)
-        if task != "predcls":
-            counted &= has_photo & has_photo[related & (data.splits == TEST)].all()
-            counted &= self.network.card.knows_photos
-        return np.flatnonzero(counted)
+        """The images that count."""
+        return self._possible(self.dataset.unseen(split, self.trained_on), task)
 
-    def split(
-        self,
-        split: int,
-        tasks: Sequence[str] = tuple(TASKS),
-        keep: Callable[[str, Prediction], None] | None = None,
-    ) -> dict[str, Result]:
+    def _possible(self, images: np.ndarray, task: str) -> np.ndarray:
+        """Tasks other than PredCls need the photo, and a model that has seen some."""
+        has_photo = self.dataset.has_photo[images] & self.network.card.knows_photos
+        return images if task == "predcls" else images[has_photo]
+
+    def split(self, split: int, keep: Keep | None = None) -> dict[str, Result]:
         """The tasks that can run on a split. `keep` sees each prediction of this process."""
-        return {
-            task: self._task(split, task, keep) for task in tasks if len(self.images(split, task))
-        }
+        return {t: self._task(split, t, keep) for t in TASKS if len(self.images(split, t))}
 
-    @torch.inference_mode()
-    def _task(
-        self, split: int, task: str, keep: Callable[[str, Prediction], None] | None
-    ) -> Result:
-        dataset, dist = self.dataset, self.dist
-        images = self.images(split, task)
-        truth = dataset.annotations.take(images)
-        chunks = dataset.chunks(self.predictor.graphs(task, images), dist.device.type)
-        variants = len(metrics.VARIANTS)
-        # The model's hits, the baseline's, the ceilings and the guess. One process writes a row.
-        table = np.zeros((len(truth.relations), 2 * variants + 3), dtype=np.int32)
-        for graphs in dist.progress(dist.share(chunks), f"{TASKS[task]}, {SPLITS[split]}"):
+    @torch.no_grad()
+    def _task(self, split: int, task: str, keep: Keep | None) -> Result:
+        dataset, images, variants = self.dataset, self.images(split, task), len(metrics.VARIANTS)
+        truth, graphs = dataset.annotations.take(images), self.predictor.graphs(task, images)
+
+        def measure(truth: Scenes, graphs: np.ndarray) -> np.ndarray:
             prediction = self.predictor(task, graphs)
-            indices = np.searchsorted(images, dataset.image_of(graphs))
-            rows, _ = ragged.take(truth.relation_offsets, indices)
-            table[rows] = self._match(truth.take(indices), graphs, prediction)
             if keep:
                 keep(task, prediction)
-        table = dist.sum_array(table)
+            return self._match(truth, graphs, prediction)
+
+        label = f"{TASKS[task]}, {SPLITS[split]}"
+        table = tabulate(dataset, graphs, truth, measure, 2 * variants + 3, self.dist, label)
         hits, baseline_hits, found, guesses = np.split(table, [variants, 2 * variants, -1], axis=1)
-        held_out = self.network.card.held_out
-        boxes, pruning = metrics.image_weights(truth) @ found
+        held_out, (boxes, pruning) = (
+            self.network.card.held_out,
+            metrics.image_weights(truth) @ found,
+        )
+        every = self._possible(dataset.unseen(split, self.trained_on[:0]), task)
         return Result(
             truth=truth,
+            left_out=len(every) - len(images),
             hits=hits,
             guesses=guesses[:, 0],
             model=metrics.recalls(truth, hits, self.train, held_out),
             baseline=metrics.recalls(truth, baseline_hits, self.train, held_out),
             ceilings={"boxes": float(boxes), "pruning": float(pruning)},
+            display=self._display(truth, graphs) if task == "sgdet" else {},
         )
 
     def _match(self, truth: Scenes, graphs: np.ndarray, prediction: Prediction) -> np.ndarray:
+        """For each true relation: the model's hits, the baseline's, two ceilings and a guess."""
         scenes, batch = prediction.scenes, prediction.objects.batch
         complete, scores = self.baseline(batch, scenes.labels)
         guessed = rank(
@@ -125,12 +120,30 @@ class Evaluator:
         return np.column_stack(
             [
                 metrics.first_hits(truth, scenes),
-                metrics.first_hits(truth, with_ranking(scenes, guessed)),
+                metrics.first_hits(truth, guessed.fill(scenes)),
                 reachable(truth, self.dataset.boxes[rows], offsets),
                 reachable(truth, scenes.boxes, scenes.box_offsets, edges),
                 _guesses(truth, scenes),
             ]
         )
+
+    def _display(self, truth: Scenes, graphs: np.ndarray) -> dict[str, float]:
+        """How many relations are shown, and the percentages of them and of the truth that match."""
+
+        def measure(truth: Scenes, graphs: np.ndarray) -> np.ndarray:
+            shown = self.display("sgdet", graphs, top=None, per_pair=1).scenes
+            counts = np.zeros(len(truth.relations), dtype=int)  # In each image's first row.
+            counts[truth.relation_offsets[:-1]] = np.diff(shown.relation_offsets)
+            found = metrics.first_hits(truth, shown)[:, metrics.VRD] < metrics.MISSED
+            return np.column_stack([counts, found])
+
+        table = tabulate(self.dataset, graphs, truth, measure, 2, self.dist, "Default display")
+        shown, matched = table.sum(axis=0).tolist()
+        return {
+            "relations a photo": shown / len(truth),
+            "precision": 100 * matched / max(shown, 1),
+            "recall": 100 * matched / len(truth.relations),
+        }
 
 
 def _guesses(truth: Scenes, ranked: Scenes) -> np.ndarray:

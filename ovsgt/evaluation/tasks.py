@@ -7,11 +7,13 @@ import torch
 
 from ovsgt.core import words
 from ovsgt.core.scenes import Scenes
-from ovsgt.decoding.objects import InferenceParams, Objects, detected_objects, given_objects, relate
-from ovsgt.decoding.ranking import Ranking
-from ovsgt.decoding.scores import PredicateScorer
+from ovsgt.decoding.decoder import Decoder, Names
+from ovsgt.decoding.objects import Objects
+from ovsgt.decoding.params import DecodingParams
+from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.evaluation.metrics import MISSED, PAPER_TOP
 from ovsgt.graphs.dataset import GraphDataset
+from ovsgt.model.network import Network
 
 
 @dataclass(frozen=True)
@@ -23,47 +25,44 @@ class Prediction:
     scores: np.ndarray  # [R]
 
 
-def with_ranking(scenes: Scenes, ranking: Ranking) -> Scenes:
-    return replace(scenes, relation_offsets=ranking.offsets, relations=ranking.relations)
-
-
 class Predictor:
-    """Runs a network on a data set. `names` [V, T] embeds the data set's names, unseen ones too."""
+    """Runs a network on a data set, offering it all of that data's words."""
 
     def __init__(
-        self,
-        dataset: GraphDataset,
-        scorer: PredicateScorer,
-        names: np.ndarray,
-        params: InferenceParams,
+        self, dataset: GraphDataset, text: TextEmbeddings, network: Network, params: DecodingParams
     ) -> None:
-        self.dataset, self.scorer, self.params = dataset, scorer, params
-        network, data = scorer.network, dataset.annotations
-        ours = list(dict.fromkeys(network.card.names + data.names))
-        self.to_data, self.from_data = (
-            words.lookup(ours, data.names),
-            words.lookup(data.names, ours),
+        data, card = dataset.annotations, network.card
+        unused = set(data.predicates) - {*card.predicates, *card.held_out}
+        embeddings = torch.from_numpy(
+            text.predicates[words.lookup(data.predicates, card.predicates) < 0]
         )
-        others = torch.from_numpy(names[self.to_data[len(network.names) :]]).to(network.device)
-        self.names = network.name_vectors(torch.cat([network.names, others]))
+        self.dataset = dataset
+        self.decoder = Decoder(network, data.predicates, embeddings, params, unused)
+        new = np.flatnonzero(words.lookup(data.names, card.names) < 0)
+        others = [data.names[n] for n in new]
+        self.names = Names.of(network, others, torch.from_numpy(text.names[new]))
+        self.to_data = words.lookup(self.names.words, data.names)
+        self.from_data = words.lookup(data.names, self.names.words)
 
     def graphs(self, task: str, images: np.ndarray) -> np.ndarray:
         return self.dataset.detected(images) if task == "sgdet" else images
 
-    def __call__(self, task: str, graphs: np.ndarray, per_pair: int = PAPER_TOP) -> Prediction:
-        dataset, network = self.dataset, self.scorer.network
-        nodes = dataset.nodes(graphs)
+    def __call__(
+        self, task: str, graphs: np.ndarray, top: int | None = MISSED, per_pair: int = PAPER_TOP
+    ) -> Prediction:
+        dataset, decoder, nodes = self.dataset, self.decoder, self.dataset.nodes(graphs)
         if task == "predcls":
-            objects = given_objects(network, nodes, self.from_data[dataset.true_labels(graphs)])
+            objects = decoder.given(nodes, self.from_data[dataset.true_labels(graphs)])
         elif task == "sgcls":
-            objects = given_objects(network, nodes, np.full(len(nodes.boxes), -1))
+            objects = decoder.given(nodes, np.full(len(nodes.boxes), -1))
         else:
-            objects = detected_objects(network, nodes, self.params)
-        ranking = relate(objects, self.scorer, self.names, MISSED, per_pair)
+            classes = dataset.classes[dataset.rows(graphs)[0]]
+            objects = decoder.detected(nodes, classes, dataset.source["classes"])
+        ranking = decoder.relate(objects, self.names, top, per_pair)
         scenes = replace(
             dataset.annotations.take(dataset.image_of(graphs)),
             box_offsets=objects.nodes.offsets,
             boxes=objects.nodes.boxes,
             labels=self.to_data[objects.labels.cpu().numpy()],
         )
-        return Prediction(objects, with_ranking(scenes, ranking), ranking.scores)
+        return Prediction(objects, ranking.fill(scenes), ranking.scores)

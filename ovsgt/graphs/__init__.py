@@ -1,1 +1,1 @@
-"""From boxes to graphs: pruning, positional encoding and matching."""
+"""From boxes to graphs: pruning, eigenvectors, matching, batches, and ranking their edges."""

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ovsgt.core.boxes import scale
 from ovsgt.graphs.structure import GraphParams, Structure, build_structure, edges
 
 
@@ -24,6 +25,21 @@ class Batch(NamedTuple):
 
     def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
         return Batch(*(tensor.to(device, non_blocking=non_blocking) for tensor in self))
+
+    @staticmethod
+    def example(eigenvectors: int = 0) -> "Batch":
+        """One box joined to itself, on which a feature's width can be measured."""
+        first = torch.zeros(1, dtype=torch.long)
+        return Batch(
+            offsets=torch.tensor([0, 1]),
+            boxes=torch.tensor([[0.0, 0, 1, 1]]),
+            confidence=torch.ones(1),
+            eigenvectors=torch.zeros(1, eigenvectors),
+            feature_rows=first[:0],
+            features=torch.empty(0, 0, dtype=torch.uint8),
+            subjects=first,
+            objects=first,
+        )
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -59,7 +75,7 @@ class Nodes(Structure):
         counts = np.diff(self.offsets)
         arrays = (
             self.offsets,
-            self.boxes / np.repeat(np.tile(self.sizes, 2), counts, axis=0).astype(np.float32),
+            self.boxes / np.repeat(scale(self.sizes), counts, axis=0),
             self.confidence,
             self.eigenvectors.astype(np.float32),
             np.flatnonzero(np.repeat(self.has_features, counts)),

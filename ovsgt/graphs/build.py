@@ -21,23 +21,26 @@ PARALLEL_FROM = 200_000  # Detected boxes; with fewer, starting processes costs 
 class Graphs(Structure):
     """Rows are all annotated boxes, then all kept detections."""
 
-    kept: np.ndarray  # [D] whether each detection is a node
-    matches: np.ndarray  # [N] the place in its image of the annotated box that a node stands for
+    kept: np.ndarray  # [D] whether each detection, in the order of the images, is a node
+    matches: np.ndarray  # [N] the index in its image of the annotated box that a node stands for
     params: dict[str, Any]
 
 
 def build_graphs(annotations: Annotations, detections: Detections, params: GraphParams) -> Graphs:
-    similarity = name_similarity(detections.class_names, annotations.names)
+    detections = detections.take(annotations.photos)
+    boxes = detections.boxes(annotations.sizes)
+    # The last row, which -1 picks, is for a box without a class.
+    similarity = name_similarity([*detections.source["classes"], ""], annotations.names)
     chunks = np.split(
         np.arange(len(annotations)), range(CHUNK_IMAGES, len(annotations), CHUNK_IMAGES)
     )
 
     def job(images: np.ndarray) -> Any:
         rows, offsets = ragged.take(detections.offsets, images)
-        found = detections.boxes[rows], offsets, detections.classes[rows]
+        found = boxes[rows], offsets, detections.classes[rows]
         return delayed(_chunk)(annotations.take(images), *found, similarity, params)
 
-    processes = -1 if len(detections.boxes) >= PARALLEL_FROM else 1
+    processes = -1 if len(boxes) >= PARALLEL_FROM else 1
     results = Parallel(processes, return_as="generator", max_nbytes=None)(map(job, chunks))
     bar = progress(results, "Building graphs", total=len(chunks))
     annotated, detected, kept, matches = zip(*bar, strict=True)

@@ -1,4 +1,4 @@
-"""The outputs of `prepare`, `detect` and `graphs`, read together a batch at a time."""
+"""The outputs of `prepare`, `detect`, `encode` and `graphs`, read together a batch at a time."""
 
 import os
 from pathlib import Path
@@ -8,33 +8,39 @@ import numpy as np
 
 from ovsgt.core import ragged
 from ovsgt.core.scenes import Annotations
+from ovsgt.data import seen
+from ovsgt.data.photo_list import PhotoList
 from ovsgt.detection.store import Detections
+from ovsgt.encoders.store import TABLE, Features
 from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.build import Graphs
 from ovsgt.runtime import files
+
+CPU_CHUNK_EDGES, GPU_CHUNK_EDGES = 10_000, 200_000
 
 
 class GraphDataset:
     """With I images, graph i joins image i's annotated boxes and graph I + i its detected ones."""
 
-    def __init__(self, annotations: Path, detections: Path, graphs: Path) -> None:
-        self.annotations = truth = files.load(annotations, Annotations)
-        self.graphs = files.load(graphs, Graphs)
-        found = files.load(detections, Detections)
-        self.detector = found.provenance | {"classes": found.class_names}
-        self.has_photo = truth.has_photo
+    def __init__(self, folder: Path) -> None:
+        self.annotations = truth = files.load(folder / "annotations.h5", Annotations)
+        self.graphs = files.load(folder / "graphs.h5", Graphs)
+        self.stored = files.load(folder / "features.h5", Features)
+        photos = files.load(folder / "photos.h5", PhotoList)
+        found = files.load(folder / "detections.h5", Detections).take(truth.photos)
+        self.source, self.has_photo = found.source, truth.has_photo
+        self.marks = seen.marks(truth, photos.digests_of(truth))
+
         kept, given = self.graphs.kept, len(truth.boxes)
         self.offsets = np.concatenate(
             [truth.box_offsets, given + ragged.keep(found.offsets, kept)[1:]]
         )
-        self.boxes = np.concatenate([truth.boxes, found.boxes[kept]])
+        self.boxes = np.concatenate([truth.boxes, found.boxes(truth.sizes)[kept]])
         self.confidence = np.concatenate([np.ones(given, np.float32), found.scores[kept]])
+        self.classes = np.concatenate([np.full(given, -1, np.int16), found.classes[kept]])
         indices = ragged.positions(truth.box_offsets), ragged.positions(found.offsets)[kept]
-        self._indices = np.concatenate(
-            indices, dtype=np.int16
-        )  # Of each node in its block of features.
-        self._feature_offsets = found.feature_offsets
-        self._path = detections
+        self._indices = np.concatenate(indices, dtype=np.int16)  # Of each node in its stored group.
+        self._path = folder / "features.h5"
         self._open: dict[int, h5py.Dataset] = {}
 
     def __getstate__(self) -> dict[str, object]:
@@ -42,6 +48,12 @@ class GraphDataset:
 
     def image_of(self, graphs: np.ndarray) -> np.ndarray:
         return graphs % len(self.annotations)
+
+    def unseen(self, split: int, trained_on: np.ndarray) -> np.ndarray:
+        """A split's images that have relations, and none of the marks in `trained_on`."""
+        data = self.annotations
+        related = (data.splits == split) & (np.diff(data.relation_offsets) > 0)
+        return np.flatnonzero(related & ~seen.among(self.marks, trained_on))
 
     def detected(self, images: np.ndarray) -> np.ndarray:
         """The detected graphs of those images that have a photo."""
@@ -63,8 +75,8 @@ class GraphDataset:
     def features(self, graphs: np.ndarray) -> np.ndarray:
         """The stored features of the nodes of graphs that have a photo."""
         if os.getpid() not in self._open:  # An HDF5 handle must not cross a fork.
-            self._open[os.getpid()] = h5py.File(self._path)["features"]
-        table, stored = self._open[os.getpid()], self._feature_offsets
+            self._open[os.getpid()] = h5py.File(self._path)[TABLE]
+        table, stored = self._open[os.getpid()], self.stored.offsets
         blocks = [
             table[stored[g] : stored[g + 1]][self._indices[self.offsets[g] : self.offsets[g + 1]]]
             for g in graphs
@@ -91,5 +103,7 @@ class GraphDataset:
         """Split graphs into batches of about equal cost: cache-sized on a CPU, large on a GPU."""
         nodes = self.offsets[graphs + 1] - self.offsets[graphs]
         degree = np.minimum(nodes, self.graphs.neighbours.shape[1] or nodes)
-        number = np.cumsum(nodes * degree + 50) // (10_000 if device_type == "cpu" else 200_000)
+        number = np.cumsum(nodes * degree + 50) // (
+            CPU_CHUNK_EDGES if device_type == "cpu" else GPU_CHUNK_EDGES
+        )
         return np.split(graphs, np.flatnonzero(np.diff(number)) + 1) if len(graphs) else []

@@ -31,7 +31,7 @@ class Structure:
 
 
 def distinct(boxes: np.ndarray, most_iou: float) -> np.ndarray:
-    """Which detections [Q, 4], the most confident first, repeat no more confident one."""
+    """Which detections [Q, 4], the most confident first, are no near-copy of an earlier one."""
     repeats = np.tril(iou(boxes[:, None], boxes) > most_iou, -1)
     return np.logical_not(repeats.any(axis=1))
 

@@ -3,17 +3,15 @@
 import torch
 from torch import Tensor, nn
 
-from ovsgt.detection.features import unpack
 from ovsgt.graphs.batch import Batch
 from ovsgt.model import geometry
 from ovsgt.model.unimp import add_up, gather
 
 CONTEXT_WIDTH = 96
-CUES = geometry.SHAPE_WIDTH + 5
 
 
 def cues(batch: Batch) -> Tensor:
-    """What tells a real object from a stray detection, its looks aside [N, CUES]."""
+    """What tells a real object from a stray detection, its looks aside [N, ·]."""
     shape, confidence = geometry.shape(batch), batch.confidence[:, None]
     sides = shape[:, 4:]
     extras = sides.square(), sides.prod(1, keepdim=True), confidence, (confidence + 1e-4).log()
@@ -30,9 +28,11 @@ class Context(nn.Module):
         super().__init__()
         width = CONTEXT_WIDTH
         self.names = nn.Linear(text_width, width)
-        self.layout = nn.Linear(geometry.edge_width(rich=True), width)
+        self.layout = nn.Linear(geometry.edge_width(geometry.RICH), width)
         self.message = nn.Sequential(nn.ReLU(True), nn.Linear(width, width), nn.ReLU(True))
-        self.shape = nn.Sequential(nn.Linear(geometry.SHAPE_WIDTH, width), nn.ReLU())
+        self.shape = nn.Sequential(
+            nn.Linear(geometry.shape(Batch.example()).shape[1], width), nn.ReLU()
+        )
         self.classify = nn.Sequential(nn.Linear(2 * width, 256), nn.ReLU(), nn.Linear(256, names))
 
     def forward(self, batch: Batch, beliefs: Tensor, real: Tensor, names: Tensor) -> Tensor:
@@ -43,10 +43,10 @@ class Context(nn.Module):
         told = gather(beliefs @ self.names(5 * names), batch.objects)
         trust = gather(real, batch.objects)[:, None]
         messages = (
-            self.message(self.layout(geometry.edge_features(batch, rich=True)) + told) * trust
+            self.message(self.layout(geometry.edge_features(batch, geometry.RICH)) + told) * trust
         )
-        heard = add_up(messages.float(), batch.subjects, len(real))
-        heard = heard * (1 + add_up(trust, batch.subjects, len(real))).rsqrt()
+        heard = add_up(messages.float(), batch.subjects, real.shape[0])
+        heard = heard * (1 + add_up(trust, batch.subjects, real.shape[0])).rsqrt()
         return self.classify(torch.cat([heard, self.shape(geometry.shape(batch))], dim=1)).float()
 
 
@@ -57,13 +57,14 @@ class Namer(nn.Module):
         super().__init__()
         self.rounds = rounds
         self.appearance = nn.Linear(visual_width, names).requires_grad_(False)  # log p(box | name)
-        self.objectness = nn.Linear(visual_width + CUES, 1).requires_grad_(False)
+        self.objectness = nn.Linear(
+            visual_width + cues(Batch.example()).shape[1], 1
+        ).requires_grad_(False)
         self.prior = nn.Buffer(torch.zeros(names))  # log p(name), before any context
         self.context = Context(names, text_width)
 
-    def forward(self, batch: Batch, names: Tensor, detected: bool) -> Tensor:
-        """p(the box is an object of that name) [N, V]. Every graph must have a photo."""
-        visual = unpack(batch.features)
+    def forward(self, batch: Batch, visual: Tensor, names: Tensor, detected: bool) -> Tensor:
+        """p(the box is an object of that name) [N, V], from every box's features [N, ·]."""
         real = torch.ones_like(batch.confidence)
         if detected:
             real = self.objectness(torch.cat([visual, cues(batch)], dim=1))[:, 0].sigmoid()

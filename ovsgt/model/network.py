@@ -1,58 +1,32 @@
-"""A trained model: its card, its weights, and the folder that holds both."""
+"""The trained networks, as one module: tensors in, tensors out."""
 
-import dataclasses
-import json
-import shutil
-from pathlib import Path
-from typing import Any
+from collections.abc import Sequence
 
 import torch
-from safetensors import SafetensorError
-from safetensors.torch import load_file, save
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from ovsgt.core.errors import InputError
-from ovsgt.core.params import Count, Natural, Positive, params, parse
-from ovsgt.detection.features import unpack, unpacked_width
+from ovsgt.encoders.storage import unpack
 from ovsgt.graphs.batch import Batch
-from ovsgt.graphs.structure import GraphParams
 from ovsgt.model import geometry
+from ovsgt.model.card import Card
 from ovsgt.model.namer import Namer
-from ovsgt.model.transformer import GraphTransformer, Inputs, ModelParams
-from ovsgt.runtime import files
-
-FORMAT_VERSION = 2
-CARD, WEIGHTS, DETECTOR = "model.json", "model.safetensors", "detector"
+from ovsgt.model.transformer import GraphTransformer, Inputs
 
 
-@params
-class Card:
-    """All that is not a tensor."""
-
-    model: ModelParams
-    graph: GraphParams
-    detector: dict[str, Any]
-    text: dict[str, Any]
-    text_width: Count
-    names: list[str]  # Those of the training split.
-    predicates: list[str]  # Those that training saw.
-    held_out: list[str]
-    triples: Count  # How many distinct ones training saw.
-    knows_photos: bool
-    context_rounds: Natural
-    has_relatedness: bool
-    temperature: Positive
-    focal_temperature: Positive
-    precision: str
+def total_direct_effect(y: Sequence[Tensor]) -> Tensor:
+    """Y(X, Z) - Y(X*, Z) + Y(X*, Z*) (§3.6), or Y(X, Z) if that is all there is."""
+    return y[0] if len(y) == 1 else y[0] - y[1] + y[2]
 
 
 class Network(nn.Module):
+    """It was trained on V names and K predicates, whose text embeddings are T wide."""
+
     def __init__(self, card: Card) -> None:
         super().__init__()
         self.card = card
         text, width, seen = card.text_width, card.model.width, len(card.predicates)
-        visual, rich = unpacked_width(len(card.detector["classes"])), card.model.rich_geometry
+        visual = sum(block.width for block in card.storage)
         self.transformer = GraphTransformer(
             card.model, text_width=text, visual_width=visual, eigenvectors=card.graph.eigenvectors
         )
@@ -64,19 +38,76 @@ class Network(nn.Module):
         self.frequencies = nn.Buffer(torch.zeros(seen))
         self.triples = nn.Buffer(torch.zeros(card.triples, 4, dtype=torch.int32))  # For `Counts`.
         # The training means of `Inputs`, end to end: TDE's X* and Z*.
-        position = geometry.position_width(card.graph.eigenvectors, rich)
-        self._input_widths = [width, width, position, geometry.edge_width(rich)]
+        position = self.transformer.position.in_features
+        self._input_widths = [width, width, position, geometry.edge_width(card.model.edges)]
         self.input_means = nn.Buffer(torch.zeros(sum(self._input_widths)))
 
     @property
     def device(self) -> torch.device:
         return self.names.device
 
+    def forward(
+        self, batch: Batch, names: Tensor, labels: Tensor, predicates: Tensor, tde: bool = False
+    ) -> tuple[Tensor, Tensor]:
+        """log p(predicate | related) [E, P] and log p(related) [E, 1] for a batch's edges.
+
+        The nodes' `labels` [N] point at `names` [·, T], from `name_vectors`. `predicates` [P, T]
+        are the K `seen_vectors`, whose probabilities sum to 1, and then any `predicate_vectors`.
+        """
+        return self.classify(self.fuse(batch, names, labels, tde), predicates)
+
+    def fuse(self, batch: Batch, names: Tensor, labels: Tensor, tde: bool = False) -> list[Tensor]:
+        """The fused edges [E, D] of the real inputs, and with `tde` of the two imagined ones."""
+        worlds = [inputs := self.inputs(batch, names, labels)]
+        if tde:
+            means = self.mean_inputs(inputs)
+            worlds += [means._replace(names=inputs.names), means]
+        return [self.transformer(x, batch.subjects, batch.objects) for x in worlds]
+
+    def classify(self, fused: Sequence[Tensor], predicates: Tensor) -> tuple[Tensor, Tensor]:
+        """The second half of `forward`, which can take a few edges at a time."""
+        card, transformer, seen = self.card, self.transformer, len(self.card.predicates)
+        similarities = total_direct_effect([transformer.cosines(z, predicates) for z in fused])
+        similarities = similarities + self.prior(predicates.shape[0])
+        if card.has_relatedness:
+            logits = similarities / card.temperature
+            related = total_direct_effect([transformer.relatedness(z) for z in fused])
+            total = logits[:, :seen].logsumexp(1, keepdim=True)
+            return logits - total, F.logsigmoid(related)[:, None]
+        log_p = F.logsigmoid(similarities / card.focal_temperature)  # The p_ij of Eq. 12.
+        total = log_p[:, :seen].logsumexp(1, keepdim=True)
+        return log_p - total, total
+
+    def name(self, batch: Batch, detected: bool) -> Tensor:
+        """The probability [N, V] that each box is an object with each of `card.names`."""
+        visual = self.visual(batch.features)
+        return self.namer(batch, visual, self.name_vectors(self.names), detected)
+
+    def visual(self, rows: Tensor) -> Tensor:
+        """Stored rows [N, bytes] → the encoders' features [N, ·]."""
+        return unpack(rows, self.card.storage)
+
+    def inputs(self, batch: Batch, names: Tensor, labels: Tensor) -> Inputs:
+        return self.transformer.inputs(batch, self.visual(batch.features), names, labels)
+
+    def mean_inputs(self, like: Inputs) -> Inputs:
+        means = self.input_means.split(self._input_widths)
+        return Inputs(*(mean.expand_as(part) for mean, part in zip(means, like, strict=True)))
+
+    def prior(self, predicates: int) -> Tensor:
+        """What frequency adds to the similarity of the seen predicates and any others: τ log p(k).
+
+        A predicate that training never saw gets the seen ones' mean, and so no head start.
+        """
+        shares = self.frequencies / self.frequencies.sum()
+        seen = self.card.model.frequency_prior * self.card.temperature * shares.log()
+        return torch.cat([seen, seen.mean().expand(predicates - seen.shape[0])])
+
     def _centred(self, embeddings: Tensor, known: Tensor) -> Tensor:
         return F.normalize(embeddings - self.card.model.centre_text * known.mean(dim=0))
 
     def name_vectors(self, embeddings: Tensor) -> Tensor:
-        """Text embeddings of any names [V, T] → the unit vectors that the networks use."""
+        """Text embeddings of any names [·, T] → the unit vectors that the networks use."""
         return self._centred(embeddings, self.names)
 
     def predicate_vectors(self, embeddings: Tensor) -> Tensor:
@@ -86,61 +117,3 @@ class Network(nn.Module):
     def seen_vectors(self) -> Tensor:
         """p_k [K, T] of the predicates that training saw."""
         return self.predicate_vectors(self.predicates + self.tuning)
-
-    def prior(self) -> Tensor:
-        """What frequency adds to each seen predicate's similarity [K]: τ log p(k), or 0."""
-        shares = self.frequencies / self.frequencies.sum()
-        return self.card.model.frequency_prior * self.card.temperature * shares.log()
-
-    def inputs(self, batch: Batch, names: Tensor, labels: Tensor) -> Inputs:
-        return self.transformer.inputs(batch, unpack(batch.features), names, labels)
-
-    def mean_inputs(self, like: Inputs) -> Inputs:
-        means = self.input_means.split(self._input_widths)
-        return Inputs(*(mean.expand_as(part) for mean, part in zip(means, like, strict=True)))
-
-    def name(self, batch: Batch, detected: bool) -> Tensor:
-        """The probability [N, V] that each box is an object with each of `card.names`."""
-        return self.namer(batch, self.name_vectors(self.names), detected)
-
-    def save(self, folder: Path) -> None:
-        with files.atomic(folder) as partial:
-            card = {"format_version": FORMAT_VERSION} | dataclasses.asdict(self.card)
-            files.write_json(partial / CARD, card)
-            (partial / WEIGHTS).write_bytes(save(self.state_dict()))
-            # A detector that is not on the Hub travels with the model.
-            for pattern in "*.json", "*.safetensors":
-                for path in Path(self.card.detector["model"]).glob(pattern):
-                    (partial / DETECTOR).mkdir(exist_ok=True)
-                    shutil.copyfile(path, partial / DETECTOR / path.name)
-
-    @staticmethod
-    def load(folder: Path, device: torch.device) -> "Network":
-        try:
-            card = json.loads((folder / CARD).read_bytes())
-            version = card.pop("format_version")
-            if version > FORMAT_VERSION:
-                raise InputError(
-                    f"{folder}: model format version {version} is newer than this release reads "
-                    f"({FORMAT_VERSION}); upgrade ovsgt"
-                )
-            network = Network(parse(Card, card, str(folder / CARD)))
-            weights = load_file(folder / WEIGHTS)
-            if version == 1:  # It also held two statistics that nothing reads any more.
-                del weights["profile_mean"], weights["profile_covariance"]
-            network.load_state_dict(weights)
-        except InputError:
-            raise
-        except (
-            OSError,
-            ValueError,
-            LookupError,
-            TypeError,
-            RuntimeError,
-            SafetensorError,
-        ) as error:
-            raise InputError(
-                f"{folder}: not a whole model ({str(error).splitlines()[0]}); "
-                f"give a folder with the {CARD} and {WEIGHTS} that `train` wrote"
-            ) from None
-        return network.to(device).eval()

@@ -23,6 +23,12 @@ class ModelParams:
     centre_text: bool
     frequency_prior: bool
     head: Literal["linear", "mlp"]
+    edge_features: tuple[geometry.EdgeFeatureName, ...] = ()
+
+    @property
+    def edges(self) -> tuple[str, ...]:
+        """The names of all edge features."""
+        return (geometry.RICH if self.rich_geometry else geometry.PAPER) + self.edge_features
 
     @model_validator(mode="after")
     def _heads_divide_width(self) -> Self:
@@ -37,7 +43,7 @@ class Inputs(NamedTuple):
     names: Tensor  # [N, D] projected text embeddings
     visual: Tensor  # [N, D] projected visual features; 0 without a photo
     position: Tensor  # [N, ·] Eq. 6
-    layout: Tensor  # [E, ·]
+    edges: Tensor  # [E, ·] §3.3.1, step 3
 
 
 class PairLinear(nn.Module):
@@ -68,7 +74,7 @@ class GraphTransformer(nn.Module):
         self.position = nn.Linear(geometry.position_width(eigenvectors, rich), width)
         self.normalise = nn.LayerNorm(width)
         self.nodes = nn.Sequential(nn.Linear(width, width), nn.LayerNorm(width), nn.ReLU())
-        self.pairs = PairLinear(width, geometry.edge_width(rich), width)
+        self.pairs = PairLinear(width, geometry.edge_width(params.edges), width)
         self.edges = nn.Sequential(nn.LayerNorm(width), nn.ReLU(inplace=True))
         self.layers = nn.ModuleList(UniMP(width, params.heads) for _ in range(params.layers))
         self.norms = nn.ModuleList(nn.LayerNorm(width) for _ in range(params.layers))
@@ -86,11 +92,11 @@ class GraphTransformer(nn.Module):
         seen = self.visual(visual)
         return Inputs(
             names=gather(self.names(names * names.shape[1] ** 0.5), labels),
-            visual=seen.new_zeros(len(labels), seen.shape[1]).index_copy(
+            visual=seen.new_zeros(labels.shape[0], seen.shape[1]).index_copy(
                 0, batch.feature_rows, seen
             ),
             position=geometry.position(batch, self.params.rich_geometry),
-            layout=geometry.edge_features(batch, self.params.rich_geometry),
+            edges=geometry.edge_features(batch, self.params.edges),
         )
 
     def forward(self, inputs: Inputs, subjects: Tensor, objects: Tensor) -> Tensor:
@@ -99,7 +105,7 @@ class GraphTransformer(nn.Module):
             self.normalise(inputs.names + inputs.visual + self.position(inputs.position))
         )
         h = self.dropout(self.nodes(x))
-        e = self.edges(self.pairs(x, inputs.layout, subjects, objects))
+        e = self.edges(self.pairs(x, inputs.edges, subjects, objects))
         for layer, norm in zip(self.layers, self.norms, strict=True):
             h = h + self.dropout(norm(layer(h, (objects, subjects), e)).relu())
         fused = self.fuse(h, e, subjects, objects)

@@ -35,14 +35,14 @@ class UniMP(TransformerConv):
         products = gather(key, j).add_(edge) * gather(query, i)
         logits = F.linear(products, self.head_of * self.out_channels**-0.5).float()
         with torch.no_grad():
-            peaks = logits.new_zeros(len(x), self.heads)
+            peaks = logits.new_zeros(x.shape[0], self.heads)
             peaks.scatter_reduce_(
                 0, i[:, None].expand_as(logits), logits, "amax", include_self=False
             )
         weights = (logits - peaks.index_select(0, i)).exp()
         messages = gather(value, j).add_(edge) * (weights @ self.head_of)
-        totals = add_up(weights, i, len(x)) + 1e-7  # At least 1, unless no edge arrives.
-        message = add_up(messages.float(), i, len(x)) / (totals @ self.head_of).float()
+        totals = add_up(weights, i, x.shape[0]) + 1e-7  # At least 1, unless no edge arrives.
+        message = add_up(messages.float(), i, x.shape[0]) / (totals @ self.head_of).float()
 
         on_message, on_root, on_difference = self.lin_beta.weight.chunk(3, dim=1)
         gate = F.linear(message, on_message + on_difference) + F.linear(

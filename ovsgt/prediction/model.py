@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import platformdirs
 import torch
 from numpy.typing import ArrayLike
 from PIL import Image
@@ -18,19 +20,20 @@ from ovsgt.core.params import Count, Weight, params, parse
 from ovsgt.core.scenes import Scenes
 from ovsgt.data.formats.records import Object, Relation
 from ovsgt.data.photos import as_photo
-from ovsgt.decoding.objects import InferenceParams, Objects, detected_objects, given_objects, relate
-from ovsgt.decoding.ranking import Ranking
-from ovsgt.decoding.scores import PredicateScorer
-from ovsgt.decoding.selection import CANDIDATES, sure_objects, sure_relations
-from ovsgt.detection.detr import Detector, DetectorParams, Sighting
-from ovsgt.detection.features import CHANNELS
+from ovsgt.decoding.decoder import Decoder, Names
+from ovsgt.decoding.objects import Objects
+from ovsgt.decoding.settings import read_settings
+from ovsgt.encoders.text import TextParams
 from ovsgt.encoders.word_cache import WordCache
 from ovsgt.graphs.batch import Nodes
-from ovsgt.graphs.structure import distinct
-from ovsgt.model.network import DETECTOR, Network
+from ovsgt.graphs.ranking import Ranking
+from ovsgt.model.folder import CARD, WEIGHTS, load_network, locate
+from ovsgt.prediction.frozen import FrozenModels
 from ovsgt.prediction.given import as_record, given_boxes
-from ovsgt.runtime import hub
-from ovsgt.runtime.device import Precision, default_device
+from ovsgt.runtime import files, hub
+from ovsgt.runtime.cache import Cache
+from ovsgt.runtime.code import logic_digest
+from ovsgt.runtime.device import Precision, choose_device, resolve
 from ovsgt.viz.scene_graph import SceneGraph
 
 SHIPPED = Path(__file__).parents[1] / "pretrained"
@@ -42,10 +45,17 @@ def load(
     *,
     device: str | torch.device | None = None,
     precision: Precision = "auto",
+    detector: str | os.PathLike[str] | None = None,
 ) -> "Model":
-    """Load the shipped model, or the `folder` that `train` wrote. `precision` is the detector's."""
-    chosen = default_device() if device is None else torch.device(device)
-    return Model(SHIPPED if folder is None else Path(folder), chosen, precision)
+    """Load the shipped model, or the `folder` that the pipeline wrote.
+
+    `precision` is that of the frozen models. `detector` names another source of boxes than the
+    one of training: a model on the Hub or in a folder, or "kind:model".
+    """
+    folder = SHIPPED if folder is None else Path(folder).absolute()
+    return Model(
+        folder, choose_device(device), precision, os.fspath(detector) if detector else None
+    )
 
 
 @params
@@ -55,17 +65,28 @@ class Request:
     predicates: tuple[str, ...] | None = None
     top: Count | None = None
     min_score: Weight | None = None
-    balance: Weight = 0
+    balance: Weight | None = None
 
 
 class Model:
-    def __init__(self, folder: Path, device: torch.device, precision: Precision) -> None:
-        self.folder, self.precision = folder, precision
-        self.network = Network.load(folder, device).requires_grad_(False)
-        self.card = self.network.card
-        self._word_cache = WordCache(self.card.text, device)
-        self._names = self.network.name_vectors(self.network.names)
-        self._last_scorer: tuple[object, list[str], PredicateScorer] | None = None
+    def __init__(
+        self, folder: Path, device: torch.device, precision: Precision, detector: str | None = None
+    ) -> None:
+        self.folder, self.precision, self._detector = folder, resolve(precision, device), detector
+        self.network = load_network(folder, device).requires_grad_(False)
+        self.card, self.settings = self.network.card, read_settings(folder)
+        text = self.card.text
+        self._words = WordCache(
+            TextParams(
+                model=locate(folder, self.card, text),
+                name_prompts=text.name_prompts,
+                predicate_prompts=text.predicate_prompts,
+            ),
+            text.revision,
+            device,
+            Cache(platformdirs.user_cache_path("ovsgt")),
+        )
+        self._last_decoder: tuple[Request, Decoder] | None = None
 
     @property
     def predicates(self) -> list[str]:
@@ -73,15 +94,20 @@ class Model:
         return list(self.card.predicates)
 
     @cached_property
-    def detector(self) -> Detector:
-        trained, own = self.card.detector, self.folder / DETECTOR
-        name = str(own) if own.is_dir() else trained["model"]
-        settings = DetectorParams(
-            model=name, short_side=trained["short_side"], precision=self.precision
+    def frozen(self) -> FrozenModels:
+        device = self.network.device
+        return FrozenModels(self.folder, self.card, device, self.precision, self._detector)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        """A digest of all that decides a graph, but for the photo and the request."""
+        own = [files.content_digest(self.folder / name) for name in (CARD, WEIGHTS)]
+        names = [locate(self.folder, self.card, part) for part in self.card.pretrained]
+        edits = [hub.fingerprint(name) for name in names if hub.files(name)]
+        source = self._detector and self.frozen.source.key("")
+        return files.digest(
+            [own, edits, source, self.settings, self.precision, logic_digest(__name__)]
         )
-        detector = Detector(settings, self.network.device)
-        hub.check_revision(name, detector.revision, trained["revision"])
-        return detector
 
     def predict(
         self,
@@ -93,7 +119,7 @@ class Model:
         size: tuple[int, int] | None = None,
         top: int | None = None,
         min_score: float | None = None,
-        balance: float = 0,
+        balance: float | None = None,
     ) -> SceneGraph:
         """The scene graph of one photo.
 
@@ -104,10 +130,10 @@ class Model:
             boxes: Your own [N, 4], as x1, y1, x2, y2 in pixels of the upright photo.
             labels: Any names for them. The model names the boxes that have none.
             size: The (width, height) that the boxes lie in.
-            top: Give the N best relations, however unsure, as `evaluate` ranks them. By default,
-                give only a few confident ones, with no object shown twice.
-            min_score: Leave out relations that score less.
-            balance: Favour rare predicates, as `evaluate.balance` does.
+            top: Give the N best relations, however unsure, as `evaluate` ranked them. By default,
+                give the confident ones, with no object shown twice.
+            min_score: Give every pair whose best predicate scores this much.
+            balance: Favour rare predicates. By default 0, or with `top` the model's own.
         """
         if isinstance(predicates, str):
             predicates = predicates.split(",")
@@ -115,98 +141,69 @@ class Model:
         request = parse(Request, options, "predict")
         name = os.fspath(image) if isinstance(image, str | os.PathLike) else "image"
         photo = None if image is None else as_photo(image)
-        if boxes is None:
-            if photo is None or labels is not None:
-                raise InputError("predict: give a photo alone, or boxes with or without labels")
-            return self.describe(name, photo, self.look(photo, None), None, request)
-        given = given_boxes(as_record(name, boxes, labels, size), photo, "predict")
-        return self.describe(
-            name, photo, self.look(photo, given) if photo else None, given, request
-        )
+        if boxes is None and (photo is None or labels is not None):
+            raise InputError("predict: give a photo alone, or boxes with or without labels")
+        record = None if boxes is None else as_record(name, boxes, labels, size)
+        return self.graph(name, photo, record and given_boxes(record, photo, "predict"), request)
 
-    def look(self, photo: Image.Image, given: Scenes | None) -> Sighting | None:
-        """Run the detector: the slow part, which does not depend on the words."""
-        if not self.card.knows_photos:
-            return None
-        boxes = np.empty((0, 4), np.float32) if given is None else given.boxes
-        return self.detector(self.detector.resize(photo)[None], np.array([photo.size]), [boxes])[0]
-
-    @torch.inference_mode()
-    def describe(
+    @torch.no_grad()
+    def graph(
         self,
         name: str,
         photo: Image.Image | None,
-        sighting: Sighting | None,
         given: Scenes | None,
         request: Request,
+        cache: Cache | None = None,
     ) -> SceneGraph:
-        """All that follows the detector."""
-        predicates, scorer = self.scorer(request)
-        names, vectors = self.card.names, self._names
-        if sighting is None and (given is None or (given.labels < 0).any()):
-            cause = (
-                "there is no photo"
-                if photo is None
-                else f"{self.folder} was trained without photos"
-            )
+        """`predict` on checked arguments. A `cache` keeps the frozen models' work on the photo."""
+        decoder, visible = self.decoder(request), photo if self.card.knows_photos else None
+        new = [word for word in given.names if word not in self.card.names] if given else []
+        names = Names.of(self.network, new, self._embed(new, self.card.text.name_prompts))
+        if given and (visible or (given.labels >= 0).all()):
+            size, certain = given.sizes[0].tolist(), np.ones(len(given.boxes), np.float32)
+            rows = self.frozen.describe(visible, given.boxes, cache) if visible else None
+            nodes = self._nodes(size, given.boxes, certain, rows)
+            objects = decoder.given(nodes, given.with_vocabulary(names.words, []).labels)
+        elif visible:
+            size, (boxes, scores, classes, rows) = visible.size, self.frozen.detect(visible, cache)
+            nodes = self._nodes(size, boxes, scores, rows)
+            objects = decoder.detected(nodes, classes, self.frozen.source.classes)
+        else:
+            cause = f"{self.folder} was trained without photos" if photo else "there is no photo"
             raise InputError(
                 f"{name}: {cause}, so objects cannot be found or named; give labelled boxes"
             )
-        if given is None:
-            assert photo and sighting
-            size = photo.size
-            kept = distinct(sighting.boxes, self.card.graph.duplicate_iou)
-            nodes = self._nodes(
-                size, sighting.boxes[kept], sighting.scores[kept], sighting.features[kept]
-            )
-            if request.top:
-                objects = detected_objects(self.network, nodes, InferenceParams())
-            else:
-                objects = sure_objects(self.network, nodes, sighting.classes[kept])
-        else:
-            size = given.sizes[0].tolist()
-            names = list(dict.fromkeys(names + given.names))
-            others = self._embed(names[len(vectors) :], self._word_cache.params.name_prompts)
-            vectors = torch.cat([vectors, self.network.name_vectors(others)])
-            certain = np.ones(len(given.boxes), np.float32)
-            nodes = self._nodes(
-                size, given.boxes, certain, sighting.given_features if sighting else None
-            )
-            objects = given_objects(self.network, nodes, given.with_vocabulary(names, []).labels)
-        ranking = relate(objects, scorer, vectors, request.top or CANDIDATES)
-        found = _content(objects, ranking, names, predicates, request, detected=given is None)
-        return SceneGraph(name, size[0], size[1], *found, photo)
+        ranking = decoder.relate(objects, names, request.top)
+        content = _content(objects, ranking, names.words, decoder.predicates)
+        return SceneGraph(name, size[0], size[1], *content, photo)
 
-    def scorer(self, request: Request) -> tuple[list[str], PredicateScorer]:
-        """The normalised predicates and their scorer. The last list is remembered."""
-        key = request.predicates, request.balance
-        if self._last_scorer is None or self._last_scorer[0] != key:
+    def decoder(self, request: Request) -> Decoder:
+        """The last one is remembered, since a long list of predicates takes time to prepare."""
+        if self._last_decoder is None or self._last_decoder[0] != request:
             predicates = self.predicates
             if request.predicates is not None:
                 predicates = words.vocabulary(request.predicates, "predicates")
             if not predicates:
                 raise InputError("predicates: the list is empty; give at least one phrase")
-            new = np.flatnonzero(words.lookup(predicates, self.card.predicates) < 0)
-            embeddings = self.network.names.new_zeros(len(predicates), self.card.text_width)
-            embeddings[new] = self._embed(
-                [predicates[p] for p in new], self._word_cache.params.predicate_prompts
+            trained = set(self.card.predicates)
+            new = [predicate for predicate in predicates if predicate not in trained]
+            embeddings = self._embed(new, self.card.text.predicate_prompts)
+            asked = {"balance": request.balance, "min_score": request.min_score}
+            params = replace(
+                self.settings if request.top else self.settings.for_display(),
+                **{name: value for name, value in asked.items() if value is not None},
             )
-            scoring = InferenceParams(balance=request.balance)
-            self._last_scorer = (
-                key,
-                predicates,
-                PredicateScorer(self.network, predicates, embeddings, scoring),
-            )
-        return self._last_scorer[1:]
+            self._last_decoder = request, Decoder(self.network, predicates, embeddings, params)
+        return self._last_decoder[1]
 
     def _embed(self, phrases: Sequence[str], prompts: Sequence[str]) -> Tensor:
-        rows = np.array(self._word_cache.embed(phrases, prompts), dtype=np.float32)
-        return torch.from_numpy(rows.reshape(-1, self.card.text_width)).to(self.network.device)
+        rows = np.array(self._words.embed(phrases, prompts), dtype=np.float32)
+        return torch.from_numpy(rows.reshape(-1, self.card.text_width))
 
     def _nodes(
         self, size: Any, boxes: np.ndarray, confidence: np.ndarray, features: np.ndarray | None
     ) -> Nodes:
-        none = np.empty((0, CHANNELS + len(self.card.detector["classes"])), np.uint8)
+        none = np.empty((0, sum(block.bytes for block in self.card.storage)), np.uint8)
         return Nodes.join(
             self.card.graph,
             offsets=np.array([0, len(boxes)]),
@@ -219,32 +216,14 @@ class Model:
 
 
 def _content(
-    objects: Objects,
-    ranking: Ranking,
-    names: list[str],
-    predicates: list[str],
-    request: Request,
-    detected: bool,
+    objects: Objects, ranking: Ranking, names: list[str], predicates: list[str]
 ) -> tuple[list[Object], list[Relation]]:
-    """The relations to show, with all given boxes or else the detections that take part."""
-    boxes, labels, scores = objects.nodes.boxes, objects.labels.tolist(), objects.scores.tolist()
-    if request.top:
-        rows = np.flatnonzero(ranking.scores >= (request.min_score or 0)).tolist()
-    else:
-        rows = sure_relations(ranking, labels, request.min_score)
-    triplets = ranking.relations[rows]
-    shown = dict.fromkeys(triplets[:, ::2].ravel().tolist() if detected else range(len(boxes)))
-    indices = {node: index for index, node in enumerate(shown)}
-    corners = boxes.astype(float).round(2).tolist()
+    corners = objects.nodes.boxes.astype(float).round(2).tolist()
+    named = zip(objects.labels.tolist(), corners, objects.scores.tolist(), strict=True)
+    ranked = zip(ranking.relations.tolist(), ranking.scores, strict=True)
     return (
-        [
-            Object(label=names[labels[n]], box=tuple(corners[n]), score=_short(scores[n]))
-            for n in shown
-        ],
-        [
-            Relation(indices[s], predicates[p], indices[o], _short(score))
-            for (s, p, o), score in zip(triplets.tolist(), ranking.scores[rows], strict=True)
-        ],
+        [Object(label=names[n], box=tuple(box), score=_short(score)) for n, box, score in named],
+        [Relation(s, predicates[p], o, _short(score)) for (s, p, o), score in ranked],
     )
 
 

@@ -9,7 +9,7 @@ from ovsgt.core.params import Share, params
 from ovsgt.core.scenes import TRAIN
 from ovsgt.graphs.batch import Batch
 from ovsgt.graphs.dataset import GraphDataset
-from ovsgt.model.network import Card
+from ovsgt.model.card import Card
 from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.loop import Examples, LoopParams
 

@@ -12,11 +12,10 @@ from torch.nn import functional as F
 from ovsgt.core import words
 from ovsgt.core.params import Count, Natural, Positive, params
 from ovsgt.core.scenes import TRAIN, VALIDATION
-from ovsgt.detection.features import CHANNELS, unpack
 from ovsgt.evaluation.ceilings import covering
 from ovsgt.graphs.batch import Batch
 from ovsgt.graphs.dataset import GraphDataset
-from ovsgt.model.namer import CUES, cues
+from ovsgt.model.namer import cues
 from ovsgt.model.network import Network
 from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.examples import ExampleParams, augment
@@ -44,7 +43,7 @@ def _labelled_features(
         graphs = images[start : start + 100]
         labels = indices[dataset.true_labels(graphs)]
         rows = torch.from_numpy(dataset.features(graphs)[labels >= 0]).to(network.device)
-        yield unpack(rows), torch.from_numpy(labels[labels >= 0]).to(network.device)
+        yield network.visual(rows), torch.from_numpy(labels[labels >= 0]).to(network.device)
 
 
 def _photos(dataset: GraphDataset, split: int, most: int) -> np.ndarray:
@@ -76,7 +75,8 @@ def fit_appearance(
     total = counts.sum().clamp(min=1)
     centre = sums.sum(dim=0) / total
     within = (products - sums.T @ (sums / counts.clamp(min=1))) / total
-    variances = (products.diagonal() / total - centre**2).tensor_split([CHANNELS, 2 * CHANNELS])
+    parts = [width for block in network.card.storage for width in block.parts]
+    variances = (products.diagonal() / total - centre**2).split(parts)
     ridge = torch.cat([part.mean().expand_as(part) for part in variances]) + 1e-7
     means = (sums - counts * centre) / (counts + 2)  # A rare name's mean stays near the centre.
     weight = torch.linalg.solve(
@@ -107,9 +107,9 @@ def fit_objectness(network: Network, dataset: GraphDataset) -> None:
     batch = nodes.batch().to(network.device)
     y = torch.zeros_like(batch.confidence)
     y[covering(truth, nodes.boxes, nodes.offsets)[1]] = 1
-    x = torch.cat([unpack(batch.features), cues(batch)], dim=1)
+    x = torch.cat([network.visual(batch.features), cues(batch)], dim=1)
     mean, spread = x.mean(dim=0), x.std(dim=0, correction=0) + 0.02
-    spread[:-CUES] *= OBJECTNESS_DECAY**0.5
+    spread[: network.namer.appearance.in_features] *= OBJECTNESS_DECAY**0.5
     x.sub_(mean).div_(spread)
 
     weight, bias = (x.new_zeros(size, requires_grad=True) for size in (x.shape[1], 1))

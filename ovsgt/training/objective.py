@@ -22,16 +22,14 @@ class RelationObjective(Objective):
         self.negatives = network.predicate_vectors(
             held_out[: None if params.held_out_negatives else 0]
         )
-        self.prior = F.pad(network.prior(), (0, len(self.negatives)))
+        self.prior = network.prior(len(network.predicates) + len(self.negatives))
         network.transformer.related.requires_grad_(params.relatedness > 0)
 
     def forward(
         self, batch: Batch, labels: Tensor, chosen: Tensor, targets: Tensor
     ) -> tuple[Tensor, Tensor]:
         network, transformer = self.network, self.network.transformer
-        fused = transformer(
-            network.inputs(batch, self.names, labels), batch.subjects, batch.objects
-        )
+        (fused,) = network.fuse(batch, self.names, labels)
         with autocast("fp32", fused.device):
             predicates = torch.cat([network.seen_vectors(), self.negatives])
             # With a separate "related at all?" output, only labelled edges need their cosines.

@@ -1,32 +1,33 @@
 """Train a whole model: choose its words, fit the namer, then the graph transformer."""
 
-from dataclasses import replace
+from copy import copy
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 
-from ovsgt.core import ragged, words
+from ovsgt.core import words
 from ovsgt.core.errors import InputError, some
 from ovsgt.core.params import Natural, Share, params
 from ovsgt.core.scenes import TRAIN, VALIDATION, Annotations
-from ovsgt.decoding.objects import InferenceParams
-from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.encoders.text import TextEmbeddings
-from ovsgt.evaluation.metrics import VARIANTS, first_hits, recalls
-from ovsgt.evaluation.tasks import Predictor
 from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.graphs.structure import GraphParams
-from ovsgt.model.network import Card, Network
+from ovsgt.model.card import Card, DetectorCard, EncoderCard, TextCard
+from ovsgt.model.network import Network
 from ovsgt.model.transformer import ModelParams
 from ovsgt.runtime.device import resolve
 from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.examples import ExampleParams, RelationExamples
+from ovsgt.training.leaks import training_marks
 from ovsgt.training.loop import fit
 from ovsgt.training.losses import LossParams
 from ovsgt.training.namer import NamingParams, fit_namer, name_training_boxes
 from ovsgt.training.objective import RelationObjective
 from ovsgt.training.start import start_from
+from ovsgt.training.validation import validation_recall
 
 SUMMARY_IMAGES = 1000
 
@@ -83,8 +84,9 @@ def new_network(
     card = Card(
         model=recipe.model,
         graph=GraphParams(**dataset.graphs.params),
-        detector=dataset.detector,
-        text=text.provenance,
+        detector=DetectorCard(**dataset.source),
+        encoders=[EncoderCard(**encoder) for encoder in dataset.stored.encoders],
+        text=TextCard(**text.provenance),
         text_width=text.names.shape[1],
         names=split.names,
         predicates=split.predicates,
@@ -109,34 +111,10 @@ def new_network(
 
 
 @torch.no_grad()
-def validation_recall(
-    network: Network, dataset: GraphDataset, text: TextEmbeddings, dist: Distributed
-) -> float:
-    """PredCls R@50 + mR@50 on validation, with only the trained predicates offered or counted."""
-    data, seen, params = (
-        dataset.annotations,
-        network.card.predicates,
-        InferenceParams(frequency_share=0),
-    )
-    scorer = PredicateScorer(network, seen, network.predicates, params)
-    predictor = Predictor(dataset, scorer, text.names, params)
-    images = data.split(VALIDATION)
-    truth = data.take(images).with_vocabulary(data.names, seen)
-    truth = truth.keep_relations(truth.relations[:, 1] >= 0)
-    hits = np.zeros((len(truth.relations), len(VARIANTS)), dtype=np.int32)
-    for chunk in dist.share(dataset.chunks(images, dist.device.type)):
-        indices = np.searchsorted(images, chunk)
-        ranked = replace(predictor("predcls", chunk, per_pair=1).scenes, predicates=seen)
-        hits[ragged.take(truth.relation_offsets, indices)[0]] = first_hits(
-            truth.take(indices), ranked
-        )
-    figures = recalls(truth, dist.sum_array(hits))
-    return figures.get("R@50", 0) + figures.get("mR@50", 0)
-
-
-@torch.no_grad()
 def summarise(network: Network, examples: RelationExamples) -> None:
-    """Record the mean inputs, which TDE needs."""
+    """Record the mean inputs, which TDE needs. As at test time, no photo is hidden."""
+    examples = copy(examples)
+    examples.params = replace(examples.params, hide_features=0)
     random, device = np.random.default_rng(0), network.device
     names = network.name_vectors(network.names)
     means = []
@@ -148,25 +126,57 @@ def summarise(network: Network, examples: RelationExamples) -> None:
     network.input_means.copy_(torch.stack(means).nanmean(dim=0).nan_to_num())
 
 
+def _record(
+    data: Annotations, recipe: Recipe, validation: np.ndarray, best: dict[str, float]
+) -> dict[str, Any]:
+    """What the card says of the training. Of a folder, only its name is given."""
+    train, sections = data.split(TRAIN), {"data": data.params} | asdict(recipe)
+    if Path(recipe.train.init).is_absolute():
+        sections["train"]["init"] = Path(recipe.train.init).name
+    return {
+        "data": data.params.get("root"),
+        "images": len(train),
+        "photos": int(data.has_photo[train].sum()),
+        "relations": int(np.diff(data.relation_offsets)[train].sum()),
+        "seed": recipe.train.seed,
+        "epoch": best["epoch"],
+        "validation": {"images": len(validation), "R@50 + mR@50": round(best["validation"], 4)},
+        "params": sections,
+    }
+
+
+@dataclass(frozen=True)
+class Trained:
+    network: Network
+    history: list[dict[str, float]]  # Each epoch's figures.
+    epoch: int  # The one that was kept.
+    trained_on: np.ndarray  # The marks of the images that any of its weights have learnt from.
+
+
 def train(
     dataset: GraphDataset, text: TextEmbeddings, recipe: Recipe, *, dist: Distributed, scratch: Path
-) -> tuple[Network, list[dict[str, float]]]:
-    """The network of the best epoch on validation, and every epoch's figures."""
-    network = new_network(dataset, text, recipe, dist)
+) -> Trained:
+    data, network = dataset.annotations, new_network(dataset, text, recipe, dist)
+    folders = recipe.train.init, *(part.model for part in network.card.pretrained)
+    trained_on = training_marks(data, dataset.marks, folders)
+    validation = dataset.unseen(VALIDATION, trained_on)
     if network.card.knows_photos:
         fit_namer(network, dataset, recipe.naming, recipe.train, dist, scratch)
     network.namer.requires_grad_(False)
     named = name_training_boxes(network, dataset, dist)
 
-    held_out = text.predicates[words.lookup(network.card.held_out, dataset.annotations.predicates)]
+    held_out = text.predicates[words.lookup(network.card.held_out, data.predicates)]
     objective = RelationObjective(network, recipe.loss, torch.from_numpy(held_out).to(dist.device))
     examples = RelationExamples(dataset, network.card, named, recipe.train, dist)
-    history = fit(
+    history, best = fit(
         objective,
         examples,
         scratch / "relations.pt",
         "Learning relations",
-        lambda: validation_recall(network, dataset, text, dist),
+        lambda: validation_recall(network, dataset, text.names, validation, dist),
     )
     summarise(network, examples)
-    return network, history
+    network.card = replace(
+        network.card, training=_record(data, recipe, validation, history[best - 1])
+    )
+    return Trained(network, history, best, trained_on)

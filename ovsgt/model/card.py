@@ -1,0 +1,71 @@
+"""All of a trained model that is not a tensor: what `model.json` holds."""
+
+from typing import Any
+
+from ovsgt.core.params import Count, Natural, Positive, params
+from ovsgt.encoders.storage import Block
+from ovsgt.graphs.structure import GraphParams
+from ovsgt.model.transformer import ModelParams
+from ovsgt.runtime.device import Precision
+
+
+@params
+class Pretrained:
+    """A frozen model that this one rests on."""
+
+    model: str  # Its name on the Hub, or the folder that it came from.
+    revision: str  # A digest of its weights.
+
+
+@params
+class BackboneCard(Pretrained):
+    kind: str
+    short_side: Count
+    precision: Precision
+
+
+@params
+class DetectorCard(BackboneCard):
+    classes: list[str]
+
+
+@params
+class EncoderCard(BackboneCard):
+    storage: list[Block]
+
+
+@params
+class TextCard(Pretrained):
+    name_prompts: list[str]
+    predicate_prompts: list[str]
+
+
+@params
+class Card:
+    model: ModelParams
+    graph: GraphParams
+    detector: DetectorCard
+    encoders: list[EncoderCard]
+    text: TextCard
+    text_width: Count
+    names: list[str]  # Those of the training split.
+    predicates: list[str]  # Those that training saw.
+    held_out: list[str]
+    inherited: tuple[str, ...] = ()  # Other predicates, which the starting weights had learnt.
+    triples: Count  # How many distinct ones training saw.
+    knows_photos: bool
+    context_rounds: Natural
+    has_relatedness: bool
+    temperature: Positive
+    focal_temperature: Positive
+    precision: str
+    training: dict[str, Any] | None = None  # Its data, params and validation score, for people.
+
+    @property
+    def storage(self) -> list[Block]:
+        """The blocks of a box's stored row."""
+        return [block for encoder in self.encoders for block in encoder.storage]
+
+    @property
+    def pretrained(self) -> list[Pretrained]:
+        return [self.detector, *self.encoders, self.text]

@@ -1,0 +1,55 @@
+"""A folder of arrays that a frozen model made. Any of it may be deleted at any time."""
+
+import contextlib
+import os
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+from safetensors import SafetensorError
+from safetensors.numpy import load, save
+
+from ovsgt.core.errors import InputError
+from ovsgt.runtime import files
+
+Arrays = dict[str, np.ndarray]
+
+
+class Cache:
+    """A key is a digest of all that its arrays depend on, so no entry is ever stale."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        try:
+            self.limit = float(os.environ.get("OVSGT_CACHE_GB", 20)) * 1e9
+        except ValueError:
+            raise InputError("OVSGT_CACHE_GB is no number; give the cache's size in GB") from None
+
+    def _path(self, key: str) -> Path:
+        return self.folder / key[:2] / f"{key}.safetensors"
+
+    def __contains__(self, key: str) -> bool:
+        return self._path(key).exists()
+
+    def fetch(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
+        """The stored arrays. If they are missing or damaged, they are computed and stored."""
+        path = self._path(key)
+        with contextlib.suppress(OSError, SafetensorError):
+            arrays = load(path.read_bytes())
+            os.utime(path)
+            return arrays
+        arrays = {name: np.ascontiguousarray(array) for name, array in compute().items()}
+        files.write_bytes(path, save(arrays))
+        return arrays
+
+    def trim(self) -> None:
+        """Drop the entries that were used longest ago, until the rest fit the limit."""
+        entries, total = [], 0
+        for path in self.folder.glob("*/*.safetensors"):
+            with contextlib.suppress(FileNotFoundError):  # Another run is trimming too.
+                status = path.stat()
+                entries.append((status.st_mtime_ns, status.st_size, path))
+        for _, size, path in sorted(entries, reverse=True):
+            total += size
+            if total > self.limit:
+                path.unlink(missing_ok=True)
