@@ -1,13 +1,16 @@
 """Photos as people have them, turned into upright RGB."""
 
 import os
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pillow_heif
+from numpy.typing import ArrayLike
 from PIL import ExifTags, Image, ImageOps
 
 from ovsgt.core.errors import InputError
@@ -29,27 +32,71 @@ def _opened(path: Path | str) -> Iterator[Image.Image]:
             yield image
     except Image.DecompressionBombError:
         raise InputError(f"{path}: over {MAX_PIXELS // 10**6} megapixels; scale it down") from None
+    except InputError:
+        raise
     except FileNotFoundError:
         raise InputError(f"{path}: no such photo; check the path") from None
     except (OSError, SyntaxError, ValueError, EOFError) as error:
         raise InputError(f"{path}: not a readable photo ({error}); replace it") from None
 
 
+def _turned(image: Image.Image) -> bool:
+    return image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
+
+
+def is_turned(path: Path) -> bool:
+    """Whether the photo is stored on its side."""
+    with _opened(path) as image:
+        return _turned(image)
+
+
 def photo_size(path: Path) -> tuple[int, int]:
-    """The upright (width, height). Only a file that may be cut short is decoded."""
+    """The upright (width, height). Only a file that may be cut short or refused is decoded."""
     with _opened(path) as image, path.open("rb") as file:
         file.seek(-8, os.SEEK_END)
+        if _is_deep_grey(image) or _is_deep_colour(image):
+            return to_rgb(image, path).size
         if not file.read().endswith(_ENDINGS):
             image.load()
-        turned = image.getexif().get(ExifTags.Base.Orientation) in (5, 6, 7, 8)
-        return (image.height, image.width) if turned else image.size
+        return (image.height, image.width) if _turned(image) else image.size
 
 
-def to_rgb(image: Image.Image) -> Image.Image:
-    """Apply the EXIF rotation, scale 16 bits to 8, and lay transparency over white."""
+def _is_deep_grey(image: Image.Image) -> bool:
+    return image.mode.startswith(("I", "F"))
+
+
+def _is_deep_colour(image: Image.Image) -> bool:
+    """Whether a file not yet decoded has 16-bit channels, of which Pillow keeps the top 8 bits."""
+    layouts = (str(tile.args) for tile in getattr(image, "tile", ()))
+    return not _is_deep_grey(image) and any(re.search(";16[BLN]", layout) for layout in layouts)
+
+
+def _to_bytes(values: np.ndarray, where: object) -> np.ndarray:
+    """Scale to 8 bits from fractions, or from the least usual depth that holds the values."""
+    low, high = float(values.min()), float(values.max())
+    is_float = values.dtype.kind == "f"
+    if low >= -0.1 and high <= 1.25:  # Resampling overshoots a little.
+        return (values.clip(0, 1) * 255.0).round().astype(np.uint8)
+    if not (low >= -0.1 * high * is_float and (32 if is_float else 0) <= high < 2**16):
+        raise InputError(
+            f"{where}: values from {low:g} to {high:g} are on no known scale; "
+            "give them from 0 to 1, or from 0 to 255"
+        )
+    if is_float and high <= 1.25 * 255:
+        return values.clip(0, 255).round().astype(np.uint8)
+    levels = values.clip(0).astype(np.uint16)
+    widened = not (levels % 257).any()  # From 8 bits, however dark.
+    depth = next(bits for bits in (8, 10, 12, 14, 16) if high < 2**bits)
+    return (levels >> (8 if widened else depth - 8)).astype(np.uint8)
+
+
+def to_rgb(image: Image.Image, where: object = "image") -> Image.Image:
+    """Apply the EXIF rotation, scale to 8 bits, and lay transparency over white."""
+    if _is_deep_colour(image) and np.asarray(image)[..., :3].max() < 64:
+        raise InputError(f"{where}: its colours use few of their 16 bits; save it with 8 bits")
     image = ImageOps.exif_transpose(image)
-    if image.mode.startswith("I"):
-        image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    if _is_deep_grey(image):
+        image = Image.fromarray(_to_bytes(np.asarray(image), where))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image if image.mode == "RGB" else image.convert("RGB")
@@ -58,24 +105,32 @@ def to_rgb(image: Image.Image) -> Image.Image:
 def read_photo(path: Path | str) -> Image.Image:
     """Decode a photo, upright and in RGB."""
     with _opened(path) as image:
-        return to_rgb(image)
+        return to_rgb(image, path)
 
 
-def as_photo(image: str | os.PathLike[str] | Image.Image | np.ndarray) -> Image.Image:
-    """A path, a PIL image, or an array [H, W] or [H, W, 3 or 4] of bytes or of fractions."""
+def as_array(value: Any) -> np.ndarray:
+    """An array from anything like one, such as tensors that require grad or lie on a GPU."""
+    if isinstance(value, list | tuple):
+        return np.array([as_array(item) for item in value])
+    if hasattr(value, "detach"):
+        value = value.detach().cpu()
+        value = value.float() if value.is_floating_point() else value  # NumPy has no bfloat16.
+    return np.asarray(value)
+
+
+def as_photo(image: str | os.PathLike[str] | Image.Image | ArrayLike) -> Image.Image:
+    """A path, a PIL image, or an array or tensor [H, W] or [H, W, 3 or 4]."""
     if isinstance(image, str | os.PathLike):
         return read_photo(os.fspath(image))
     if not isinstance(image, Image.Image):
-        array = np.asarray(image)
-        if array.dtype.kind == "f" and ((array >= 0) & (array <= 1)).all():
-            array = (array * 255).round().astype(np.uint8)
+        array = as_array(image)
         shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))
-        if not shaped or array.dtype != np.uint8:
+        if not (shaped and array.size and array.dtype.kind in "buif"):
             raise InputError(
                 f"image: an array of {array.dtype} and shape {array.shape}; give "
                 "height × width × 3, as uint8 or as floats from 0 to 1"
             )
-        image = Image.fromarray(array)
+        image = Image.fromarray(array if array.dtype == np.uint8 else _to_bytes(array, "image"))
     if not 0 < image.width * image.height <= MAX_PIXELS:
         raise InputError(f"image: {image.width}×{image.height}; give 1 to {MAX_PIXELS:,} pixels")
     return to_rgb(image)
