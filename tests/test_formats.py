@@ -261,3 +261,138 @@ def test_untouched_gqa_records(tmp_path):
         len(objects),
         sum(len(o["relations"]) for o in objects),
     )
+
+
+def edit_json(path, edit):
+    content = json.loads(path.read_text())
+    edit(content)
+    path.write_text(json.dumps(content))
+
+
+def test_own_vg150_data_may_use_the_ids_that_visual_genome_lost(vg150):
+    edit_json(vg150 / "image_data.json", list.pop)
+    images = [part.scenes.images for part in read_folder(vg150)]
+    assert images == [["1591.jpg", "1592.jpg", "1593.jpg", "1594.jpg"], ["1590.jpg"], ["1595.jpg"]]
+
+
+def test_vg150_uses_a_validation_code_and_refuses_others(vg150):
+    def recode(code):
+        with h5py.File(vg150 / "VG-SGG-with-attri.h5", "r+") as file:
+            file["split"][3] = code
+        return read_folder(vg150)
+
+    assert recode(1)[VALIDATION].scenes.images == ["1591.jpg"]
+    with pytest.raises(InputError, match="a split is 3"):
+        recode(3)
+
+
+@pytest.mark.parametrize("folder", ["VG_100K", "VG_100K/VG_100K_2", "images2/VG_100K_2"])
+def test_vg150_in_stanford_filtered_with_nested_photos(vg150, folder):
+    (vg150 / "stanford_filtered").mkdir()
+    for path in list(vg150.glob("*.*")):
+        shutil.move(path, vg150 / "stanford_filtered")
+    (vg150 / folder).parent.mkdir(exist_ok=True)
+    shutil.move(vg150 / "VG_100K_2", vg150 / folder)
+    assert read_folder(vg150)[TEST].photos == [f"{folder}/1596.jpg"]
+    with pytest.raises(InputError, match="no photo for") as error:
+        read(vg150)
+    assert str(vg150 / folder) in str(error.value)
+
+
+def riders(count=8, first=0, size=(200, 100), scale=1):
+    boxes = np.array([(20, 10, 60, 80), (10, 40, 180, 90)]) * scale
+    return [
+        Record(
+            image=f"{number}.jpg",
+            width=size[0],
+            height=size[1],
+            objects=[
+                Object(label=label, box=tuple(box))
+                for label, box in zip(["man", "horse"], boxes.tolist(), strict=True)
+            ],
+            relations=[Relation(0, "riding", 1), Relation(1, "under", 0)],
+        )
+        for number in range(first, first + count)
+    ]
+
+
+def test_coco_takes_string_ids_and_plain_predicates(tmp_path):
+    def loosen(file):
+        file["rel_categories"] = [category["name"] for category in file["rel_categories"]]
+        for image in file["images"]:
+            image["id"] = f"frame-{image['id']}"
+        for item in file["annotations"] + file["rel_annotations"]:
+            item["image_id"] = f"frame-{item['image_id']}"
+        for relation in file["rel_annotations"]:
+            relation["subject_id"] = str(relation["subject_id"])
+            relation["predicate_id"] -= 1
+
+    edit_json(write_coco(tmp_path, riders()), loosen)
+    assert content(read_folder(tmp_path)[0].scenes) == content(to_scenes(riders(), "records"))
+
+
+def test_gqa_relations_under_another_key_are_refused(tmp_path):
+    def rename(file):
+        for item in file["3"]["objects"].values():
+            item["relationships"] = item.pop("relations")
+
+    edit_json(write_gqa(tmp_path, riders()), rename)
+    with pytest.raises(InputError, match='image 3: "relationships" seems to hold relations'):
+        read_folder(tmp_path)
+
+
+def published(root, write, records):
+    """Write annotations, and a photo of 200 × 100 for each record."""
+    folder = root / ("images" if write is write_gqa else "")
+    folder.mkdir(exist_ok=True)
+    for record in records:
+        Image.new("RGB", (200, 100)).save(folder / record.image)
+    write(root, records)
+    return read_folder(root)[0]
+
+
+@pytest.mark.parametrize("write", [write_coco, write_gqa])
+@pytest.mark.parametrize(
+    ("size", "scale"),
+    [
+        ((201, 100), 1),
+        ((100, 200), 1),
+        ((640, 480), 1),
+        ((400, 200), 1),
+        ((100, 50), 1),
+        ((400, 200), 2),  # In these two, the photo is a resized copy.
+        ((100, 50), 0.5),
+    ],
+)
+def test_one_wrong_size_in_published_data_is_mended(tmp_path, write, size, scale):
+    part = published(tmp_path, write, riders(7) + riders(1, 7, size, scale))
+    assert content(part.scenes) == content(to_scenes(riders(), "records"))
+    assert part.notes == [f"{part.source}: wrong size, so the photo's holds: 7.jpg"]
+
+
+@pytest.mark.parametrize("write", [write_coco, write_gqa])
+@pytest.mark.parametrize(
+    ("records", "message"),
+    [
+        (riders(size=(400, 200), scale=2), "annotated as 400×200 but the upright photo is 200×100"),
+        (riders(7) + riders(1, 7, (400, 400), 2), r"7\.jpg: .* turned or cropped copy of 400×400"),
+        (riders(7) + riders(1, 7, scale=10), r"7\.jpg, object 0: the box lies far outside"),
+    ],
+)
+def test_published_boxes_in_another_scale_are_refused(tmp_path, write, records, message):
+    with pytest.raises(InputError, match=message):
+        published(tmp_path, write, records)
+
+
+def test_boxes_drawn_before_the_exif_rotation_are_refused(tmp_path):
+    write_coco(tmp_path, riders(1, scale=0.5))
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    Image.new("RGB", (200, 100)).save(tmp_path / "0.jpg", exif=exif)
+    with pytest.raises(InputError, match="turned or cropped"):
+        read_folder(tmp_path)
+
+
+def test_without_a_photo_a_size_that_is_too_small_yields_to_the_boxes(tmp_path):
+    write_gqa(tmp_path, riders(7) + riders(1, 7, size=(20, 10)))
+    assert read_folder(tmp_path)[0].scenes.sizes[6:].tolist() == [[200, 100], [181, 91]]

@@ -134,7 +134,7 @@ def test_a_truncated_photo_an_empty_split_and_an_unknown_format_are_refused(tmp_
         read(tmp_path)
     root = small_demo(tmp_path)
     (root / "test.jsonl").write_text("\n")
-    with pytest.raises(InputError, match="the test split is empty"):
+    with pytest.raises(InputError, match=r"test\.jsonl: the file is empty"):
         read(root)
     photo = root / "images" / "train-004.png"
     photo.write_bytes(photo.read_bytes()[:1500])

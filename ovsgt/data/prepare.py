@@ -1,8 +1,10 @@
 """From a data set's folder to checked annotations with three splits and one vocabulary."""
 
 import filecmp
+import hashlib
+from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 from typing import Annotated, Literal
 
 import numpy as np
@@ -15,6 +17,9 @@ from ovsgt.core.params import Count, Natural, params
 from ovsgt.core.scenes import SPLITS, TEST, TRAIN, VALIDATION, Annotations, concatenate
 from ovsgt.data.formats import read_folder
 from ovsgt.data.formats.part import Part
+from ovsgt.data.formats.records import plain_name
+from ovsgt.data.formats.splits import SPELLINGS
+from ovsgt.data.photos import SUFFIXES
 
 MAX_CARVED = 5000
 
@@ -33,8 +38,17 @@ class DataParams:
 def prepare(params: DataParams) -> tuple[Annotations, str]:
     """Read, check, split and clip a data set. Also returns an account of that, for people."""
     parts = read_folder(Path(params.root))
+    train, *others = parts
+    if train.split != TRAIN:
+        raise InputError(f"{train.source}: there is no train split beside it; add one")
     for part in parts:
         _check_part(part, params)
+    for part in others:
+        ours, theirs = part.scenes, train.scenes
+        words.check_shared("names", ours.names, theirs.names, part.source, train.source)
+        words.check_shared(
+            "predicates", ours.predicates, theirs.predicates, part.source, train.source
+        )
     read = Annotations(
         **vars(concatenate([part.scenes for part in parts])),
         splits=np.concatenate([np.full(len(part.scenes), part.split, np.int8) for part in parts]),
@@ -49,7 +63,11 @@ def prepare(params: DataParams) -> tuple[Annotations, str]:
     for split, name in enumerate(SPLITS):
         if not np.diff(kept.relation_offsets)[kept.split(split)].any():
             raise InputError(f"{params.root}: the {name} split has no relations; add some")
-    return kept, _account(read, clipped, kept)
+    return kept, _account(parts, read, clipped, kept)
+
+
+def _searched(parts: Sequence[Part]) -> str:
+    return ", ".join(dict.fromkeys(str(folder) for part in parts for folder in part.folders))
 
 
 def _check_part(part: Part, params: DataParams) -> None:
@@ -59,8 +77,8 @@ def _check_part(part: Part, params: DataParams) -> None:
     missing = [image for image, photo in zip(images, part.photos, strict=True) if not photo]
     if missing and params.missing_photos == "error":
         raise InputError(
-            f"{part.source}: no photo for {some(missing)}; add the photos, or set "
-            "data.missing_photos=allow to train on names and boxes alone"
+            f"{part.source}: no photo for {some(missing)} in {_searched([part])}; add the photos, "
+            "or set data.missing_photos=allow to train on names and boxes alone"
         )
     for image in np.flatnonzero((part.scenes.sizes <= 0).any(axis=1))[:1]:
         raise InputError(
@@ -69,22 +87,51 @@ def _check_part(part: Part, params: DataParams) -> None:
 
 
 def _check_disjoint(annotations: Annotations, root: Path) -> None:
-    """Refuse a name that two splits share, unless it stands for two different photos."""
-    first: dict[str, int] = {}
-    for i, image in enumerate(annotations.images):
-        if (j := first.setdefault(image, i)) != i:
-            photos = annotations.photos[i], annotations.photos[j]
-            if not all(photos) or filecmp.cmp(root / photos[0], root / photos[1], shallow=False):
-                splits = " and ".join(SPLITS[annotations.splits[k]] for k in (j, i))
-                raise InputError(f"{root}, image {image}: it is in {splits}; keep it in one")
+    """Refuse two entries for one photo: one file, or one name without two different photos."""
+    photos = [root / photo if photo else None for photo in annotations.photos]
+    by_file: dict[tuple[int, int], int] = {}
+    by_name: dict[PurePosixPath, list[int]] = {}
+    for i, (image, photo) in enumerate(zip(annotations.images, photos, strict=True)):
+        name = PurePosixPath(plain_name(image))
+        # A photo is found under any extension.
+        namesakes = by_name.setdefault(
+            name.with_suffix("") if name.suffix.lower() in SUFFIXES else name, []
+        )
+        same = [
+            j
+            for j in namesakes
+            if not (photo and (other := photos[j])) or filecmp.cmp(photo, other, shallow=False)
+        ]
+        namesakes.append(i)
+        if photo:
+            status = photo.stat()
+            same.append(by_file.setdefault((status.st_dev, status.st_ino), i))
+        if (j := min(same, default=i)) != i:
+            first, second = (SPLITS[annotations.splits[k]] for k in (j, i))
+            place = f"{first} twice" if first == second else f"{first} and {second}"
+            raise InputError(
+                f"{root}, image {image}: it is in {place}, being the same photo as "
+                f"{annotations.images[j]}; keep one entry"
+            )
 
 
 def _carve(annotations: Annotations, split: int, params: DataParams) -> Annotations:
-    """Move a share of train's related images to `split`, with a fifth of any scarce photos."""
+    """Move a share of train's related images to `split`, with a fifth of any scarce photos.
+
+    Each image draws its lot from its own name, so other images hardly affect where it goes.
+    """
+
+    def lot(image: int) -> bytes:
+        return hashlib.sha256(f"{params.split_seed} {annotations.images[image]}".encode()).digest()
+
     train = annotations.split(TRAIN)
-    train = train[np.diff(annotations.relation_offsets)[train] > 0]
-    by_name = sorted(train, key=annotations.images.__getitem__)
-    train = np.random.default_rng([params.split_seed, split]).permutation(np.array(by_name, int))
+    for name in (annotations.images[image] for image in train):
+        if split in map(SPELLINGS.get, plain_name(name).lower().split("/")[:-1]):
+            raise InputError(
+                f"{params.root}, image {name}: its folder is named like the {SPLITS[split]} split, "
+                "which has no annotation file; give that split its own file, or rename the folder"
+            )
+    train = np.array(sorted(train[np.diff(annotations.relation_offsets)[train] > 0], key=lot), int)
     count = min(max(round(params.carved_share * len(train)), 1), MAX_CARVED)
     has_photo = annotations.has_photo[train]
     with_photo, others = train[has_photo], train[~has_photo]
@@ -114,7 +161,9 @@ def _limit_vocabulary(annotations: Annotations, params: DataParams) -> Annotatio
     return limited.keep_relations(limited.relations[:, 1] >= 0)
 
 
-def _account(read: Annotations, clipped: Annotations, kept: Annotations) -> str:
+def _account(
+    parts: Sequence[Part], read: Annotations, clipped: Annotations, kept: Annotations
+) -> str:
     lines = []
     for split, name in enumerate(SPLITS):
         images = kept.split(split)
@@ -122,8 +171,12 @@ def _account(read: Annotations, clipped: Annotations, kept: Annotations) -> str:
             f"{name:<10} {len(images):>7,} images, {kept.has_photo[images].sum():>7,} photos, "
             f"{np.diff(kept.box_offsets)[images].sum():>9,} boxes, "
             f"{np.diff(kept.relation_offsets)[images].sum():>9,} relations"
+            + ("" if any(part.split == split for part in parts) else ", carved from train")
         )
     lines.append(f"{len(kept.names):,} object names, {len(kept.predicates):,} predicates")
+    if not kept.has_photo.any():
+        lines.append(f"No photos in {_searched(parts)}")
+    lines += [note for part in parts for note in part.notes]
     empty = (clipped.boxes[:, 2:] == clipped.boxes[:, :2]).any(axis=1)
     changes = {
         "boxes clipped to their photo": (read.boxes != clipped.boxes).any(axis=1).sum(),

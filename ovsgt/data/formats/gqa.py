@@ -1,13 +1,28 @@
-"""GQA (Hudson and Manning, 2019). Its `val` file is the test split."""
+"""GQA (Hudson and Manning, 2019). Its `val` file is the test split, unless there is a `test`."""
 
 from pathlib import Path
+from typing import Any
 
 import msgspec
 
 from ovsgt.core.errors import InputError
-from ovsgt.core.scenes import TEST, TRAIN
+from ovsgt.core.scenes import TEST, VALIDATION
 from ovsgt.data.formats.part import Part, with_photos
-from ovsgt.data.formats.records import Object, Pixel, Record, Relation, Side, read_json, to_scenes
+from ovsgt.data.formats.records import (
+    Object,
+    Pixel,
+    Record,
+    Relation,
+    Side,
+    decode,
+    read_json,
+    to_scenes,
+)
+from ovsgt.data.formats.sizes import mend_sizes
+from ovsgt.data.formats.splits import split_files
+from ovsgt.data.formats.strays import check_no_strays
+
+LAYOUT = "{train,val,test}_sceneGraphs.json"
 
 
 class _Relation(msgspec.Struct, gc=False):
@@ -30,7 +45,9 @@ class _Image(msgspec.Struct, gc=False):
     objects: dict[str, _Object]
 
 
-def _record(path: Path, key: str, image: _Image) -> Record:
+def _record(path: Path, key: str, raw: msgspec.Raw) -> Record:
+    text, where = bytes(raw).decode(), f"{path}, image {key}"
+    image = decode(text, _Image, where)
     indices = {identifier: index for index, identifier in enumerate(image.objects)}
     objects = image.objects.values()
     try:
@@ -41,8 +58,10 @@ def _record(path: Path, key: str, image: _Image) -> Record:
         ]
     except KeyError as error:
         raise InputError(
-            f"{path}, image {key}: a relation points at no object ({error}); correct or remove it"
+            f"{where}: a relation points at no object ({error}); correct or remove it"
         ) from None
+    if not relations:
+        check_no_strays(decode(text, dict[str, Any], where), where)
     return Record(
         image=f"{key}.jpg",
         width=image.width,
@@ -52,10 +71,13 @@ def _record(path: Path, key: str, image: _Image) -> Record:
     )
 
 
+def _part(root: Path, split: int, path: Path) -> Part:
+    records = [_record(path, *item) for item in read_json(path, dict[str, msgspec.Raw]).items()]
+    return mend_sizes(with_photos(path, split, to_scenes(records, path), root, "images"), root)
+
+
 def read(root: Path) -> list[Part]:
-    parts = []
-    for split, name in (TRAIN, "train"), (TEST, "val"):
-        path = root / f"{name}_sceneGraphs.json"
-        records = [_record(path, *item) for item in read_json(path, dict[str, _Image]).items()]
-        parts.append(with_photos(path, split, to_scenes(records, path), root, "images"))
-    return parts
+    files = split_files(root, "{}_sceneGraphs.json")
+    if files and TEST not in files:
+        files[TEST] = files.pop(VALIDATION, root / "val_sceneGraphs.json")
+    return [_part(root, *item) for item in files.items()]

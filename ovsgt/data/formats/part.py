@@ -1,9 +1,10 @@
 """What every reader returns, and the search for its photos."""
 
+import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cache
-from pathlib import Path, PurePosixPath
+from pathlib import Path, PurePath, PurePosixPath
 
 import numpy as np
 
@@ -21,6 +22,14 @@ class Part:
     split: int
     scenes: Scenes
     photos: list[str]  # Paths below the data set's folder; "" where the photo is missing.
+    photo_sizes: np.ndarray  # [I, 2] upright; 0 where the photo is missing
+    folders: Sequence[Path]  # Where the photos were looked for.
+    notes: Sequence[str] = ()  # What was mended, for people.
+
+
+def _stem(path: PurePath) -> str:
+    """Accents are composed, since file systems differ in that."""
+    return unicodedata.normalize("NFC", path.stem)
 
 
 def find_photos(
@@ -34,7 +43,7 @@ def find_photos(
     @cache
     def by_stem(folder: PurePosixPath) -> dict[str, str]:
         listed = sorted((root / folder).glob("*.*"))
-        return {file.stem: file.name for file in listed if file.suffix.lower() in SUFFIXES}
+        return {_stem(file): file.name for file in listed if file.suffix.lower() in SUFFIXES}
 
     def find(image: str) -> str:
         name = PurePosixPath(image.replace("\\", "/"))
@@ -45,7 +54,7 @@ def find_photos(
             if (root / path).is_file():
                 return str(path)
         for path in paths:
-            if other := by_stem(path.parent).get(path.stem):
+            if other := by_stem(path.parent).get(_stem(path)):
                 return str(path.parent / other)
         return ""
 
@@ -57,10 +66,14 @@ def find_photos(
     return photos, np.array(sizes, dtype=np.int32).reshape(-1, 2)
 
 
+def differ(stated: np.ndarray, real: np.ndarray) -> np.ndarray:
+    """Which of the sizes [I, 2] disagree. A side of 0 is unknown."""
+    return ((stated > 0) & (real > 0) & (stated != real)).any(axis=1)
+
+
 def check_sizes(source: object, scenes: Scenes, sizes: np.ndarray) -> None:
-    """Refuse an annotated size that is not the photo's. A size of 0 is unknown."""
-    differs = (scenes.sizes > 0) & (sizes > 0) & (scenes.sizes != sizes)
-    for image in np.flatnonzero(differs.any(axis=1))[:1]:
+    """Refuse an annotated size that is not the photo's."""
+    for image in np.flatnonzero(differ(scenes.sizes, sizes))[:1]:
         stated, real = ("×".join(map(str, size[image])) for size in (scenes.sizes, sizes))
         raise InputError(
             f"{source}, image {scenes.images[image]}: annotated as {stated} but the upright photo "
@@ -68,9 +81,13 @@ def check_sizes(source: object, scenes: Scenes, sizes: np.ndarray) -> None:
         )
 
 
-def with_photos(source: Path, split: int, scenes: Scenes, root: Path, folder: str) -> Part:
+def with_sizes(scenes: Scenes, sizes: np.ndarray) -> Scenes:
+    """Fill in the sizes that the annotations leave out."""
+    return replace(scenes, sizes=np.where(scenes.sizes > 0, scenes.sizes, sizes).astype(np.int32))
+
+
+def with_photos(source: Path, split: int, scenes: Scenes, root: Path, *folders: str) -> Part:
     """Join annotations to their photos, which supply any size that the annotations leave out."""
-    photos, sizes = find_photos(source, root, scenes.images, [folder])
-    check_sizes(source, scenes, sizes)
-    sizes = np.where(sizes > 0, sizes, scenes.sizes)
-    return Part(source, split, replace(scenes, sizes=sizes), photos)
+    photos, sizes = find_photos(source, root, scenes.images, folders)
+    searched = [root / folder for folder in folders]
+    return Part(source, split, with_sizes(scenes, sizes), photos, sizes, searched)

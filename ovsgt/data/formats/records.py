@@ -1,5 +1,7 @@
 """One image's scene graph as a checked record: the way in for every text format."""
 
+import posixpath
+import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -11,6 +13,7 @@ import numpy as np
 from ovsgt.core import ragged, words
 from ovsgt.core.errors import InputError
 from ovsgt.core.scenes import Scenes
+from ovsgt.data.formats import placement
 from ovsgt.runtime.files import open_text
 
 T = TypeVar("T")
@@ -50,7 +53,8 @@ def decode(text: str, shape: type[T], where: object) -> T:
     except msgspec.ValidationError as error:
         raise InputError(f"{where}: {error}; correct that field") from None
     except (msgspec.DecodeError, RecursionError) as error:
-        hint = "replace NaN with a number" if "NaN" in text else "correct the JSON"
+        hints = {"NaN": "replace NaN with a number", "\\udc": "give the photo a UTF-8 name"}
+        hint = next((fix for sign, fix in hints.items() if sign in text), "correct the JSON")
         raise InputError(f"{where}: {error}; {hint}") from None
 
 
@@ -106,8 +110,13 @@ def refuse(scenes: Scenes, source: object, kind: str, faulty: Any, problem: str)
         raise InputError(f"{where}: {problem}")
 
 
+def plain_name(image: str) -> str:
+    """One spelling for an image's path."""
+    return posixpath.normpath(unicodedata.normalize("NFC", image).replace("\\", "/"))
+
+
 def _check(scenes: Scenes, source: object, named: bool) -> None:
-    for image, count in Counter(scenes.images).most_common(1):
+    for image, count in Counter(map(plain_name, scenes.images)).most_common(1):
         if count > 1:
             raise InputError(f"{source}, image {image}: listed {count} times; merge its records")
     limit = np.repeat(np.diff(scenes.box_offsets), np.diff(scenes.relation_offsets))
@@ -132,15 +141,8 @@ def _check(scenes: Scenes, source: object, named: bool) -> None:
 
 
 def check_box_convention(scenes: Scenes, source: object) -> None:
-    """Refuse boxes that were meant as x, y, width, height, or as fractions of the photo."""
+    """Refuse boxes that are in another order or scale, or are fractions of the photo."""
     boxes = scenes.boxes
-    refuse(
-        scenes,
-        source,
-        "object",
-        (boxes[:, 2:] < boxes[:, :2]).any(axis=1),
-        "the box ends before it starts, like x, y, width, height; give x1, y1, x2, y2",
-    )
     image = ragged.owners(scenes.box_offsets)
     reach = np.zeros(len(scenes), dtype=np.float32)
     np.maximum.at(reach, image, boxes.max(axis=1, initial=0))
@@ -152,6 +154,17 @@ def check_box_convention(scenes: Scenes, source: object) -> None:
         ((reach < 1.5) & ~tiny_photo)[image] & (boxes % 1 != 0).any(axis=1),
         "the boxes look like fractions of the photo; give them in pixels",
     )
+    outside = placement.misplaced_in_file(scenes) | placement.misplaced_in_image(scenes)
+    for faulty, problem, causes in (
+        (placement.inverted(boxes), "ends before it starts", []),
+        (outside, "lies far outside its photo", ["drawn on a copy of another size"]),
+    ):
+        if faulty.any():
+            orders = placement.other_readings(scenes.take(image[[faulty.argmax()]]))
+            causes += [f"[{order}]" for order in orders]
+            guess = f", as if {' or '.join(causes)}" if causes else ""
+            fix = "give [x1, y1, x2, y2] in the photo's pixels"
+            refuse(scenes, source, "object", faulty, f"the box {problem}{guess}; {fix}")
 
 
 def to_records(scenes: Scenes, scores: Iterable[float] | None = None) -> Iterator[Record]:
