@@ -1,5 +1,7 @@
 import json
+import tracemalloc
 from dataclasses import replace
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -15,6 +17,7 @@ from ovsgt.core.errors import InputError
 from ovsgt.core.scenes import Scenes
 from ovsgt.data.formats.jsonl import read_scenes
 from ovsgt.decoding.ranking import rank
+from ovsgt.evaluation import metrics
 from ovsgt.evaluation.baseline import FrequencyBaseline
 from ovsgt.evaluation.ceilings import reachable
 from ovsgt.evaluation.metrics import first_hits, recalls
@@ -36,7 +39,7 @@ def record(image, *relations, objects=OBJECTS):
 
 def scored(folder, truth, predictions, train=None, **options):
     paths = write_lines(folder / "truth.jsonl", truth), write_lines(folder / "p.jsonl", predictions)
-    return score(*paths, train and write_lines(folder / "train.jsonl", train), **options)
+    return score(*paths, train and write_lines(folder / "train.jsonl", train), **options)[0]
 
 
 @needs_shared
@@ -49,7 +52,7 @@ def test_score_gives_the_reference_results(case):
     assert {name: figures[name] for name in expected} == pytest.approx(expected, abs=0.001)
 
 
-def test_every_metric_on_a_case_worked_by_hand(tmp_path):
+def test_every_metric_on_a_worked_case(tmp_path):
     truth = [
         record("a", (0, "riding", 1), (0, "riding", 1), (0, "on", 1), (0, "wearing", 2)),
         record("b", (0, "on", 1)),  # It has no prediction, and scores 0.
@@ -57,7 +60,9 @@ def test_every_metric_on_a_case_worked_by_hand(tmp_path):
     ]
     predictions = [record("a", (0, "on", 1, 0.5), (0, "riding", 1, 0.9)), record("c")]
     train = [record("t", (0, "on", 1), (0, "wearing", 2), (1, "near", 2))]
-    figures = scored(tmp_path, truth, predictions, train, held_out=["on", "near"])
+    figures = scored(
+        tmp_path, truth, predictions, train, held_out=["on", "near"], allow_missing=True
+    )
     expected = {"R": 25, "mR": 25, "zR": 100, "ng-R": 37.5, "ng-mR": 37.5, "top3-R": 37.5}
     expected |= {"top3-mR": 37.5, "vrd-R": 20, "top3-vrd-R": 40}
     expected |= {"novel-R": 0, "novel-mR": 0, "seen-R": 200 / 3, "top3-novel-R": 50}
@@ -110,13 +115,29 @@ def crowded(random, most, images=5):
     )
 
 
-@given(st.integers(0, 999))
-def test_metrics_agree_with_a_plain_loop(seed):
+@given(st.integers(0, 999), st.sampled_from([9, metrics.MAX_COMPARISONS]))
+def test_metrics_agree_with_a_plain_loop(seed, at_once):
     random = np.random.default_rng(seed)
     truth, ranked = crowded(random, 30), crowded(random, 300)
-    assert recalls(truth, first_hits(truth, ranked)) == pytest.approx(
-        plain_metrics.recalls(truth, ranked)
+    with mock.patch.object(metrics, "MAX_COMPARISONS", at_once):
+        hits = first_hits(truth, ranked)
+    assert recalls(truth, hits) == pytest.approx(plain_metrics.recalls(truth, ranked))
+
+
+@pytest.mark.parametrize(("images", "relations"), [(10, 1000), (1, 10_000)])
+def test_repeated_words_need_little_memory(images, relations):
+    random = np.random.default_rng(0)
+    same = replace(
+        crowded(random, 2, images),
+        labels=np.zeros(images * 9, int),
+        relation_offsets=np.arange(images + 1) * relations,
+        relations=random.integers([9, 1, 9], size=(images * relations, 3)),
     )
+    tracemalloc.start()
+    first_hits(same, same)
+    _, peak = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert peak < 50e6
 
 
 class Table:

@@ -20,6 +20,9 @@ def score(
     holdout: Annotated[
         str | None, typer.Option(help=f"Held-out predicates, for novel-R. {WORDS}")
     ] = None,
+    allow_missing: Annotated[
+        bool, typer.Option("--allow-missing", help="Score 0 for images that the predictions lack.")
+    ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
 ) -> None:
     """Score anyone's predictions by the standard protocol and the paper's."""
@@ -29,11 +32,15 @@ def score(
 
     with exit_on_error():
         vocabulary = None if predicates is None else read_words(predicates)
-        held_out = read_words(holdout) if holdout else []
-        figures = score_files(truth, predictions, train, vocabulary, held_out)
+        held_out = [] if holdout is None else read_words(holdout)
+        figures, counts = score_files(
+            truth, predictions, train, vocabulary, held_out, allow_missing=allow_missing
+        )
     if as_json:
-        print(json.dumps({name: round(value, 4) for name, value in figures.items()}, indent=2))
+        rounded = {name: round(value, 4) for name, value in figures.items()}
+        print(json.dumps(rounded | counts, indent=2))
         return
     print(f"{'percent':<14}" + "".join(f"{f'@{k}':>8}" for k in KS))
     for name in dict.fromkeys(name.partition("@")[0] for name in figures):
         print(f"{name:<14}" + "".join(f"{figures[f'{name}@{k}']:8.2f}" for k in KS))
+    print(", ".join(f"{name.replace('_', ' ')}: {count:,}" for name, count in counts.items()))

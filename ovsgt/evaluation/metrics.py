@@ -18,7 +18,10 @@ PAPER_TOP = 3
 """Predicates kept per pair in the paper's protocol (§3.3.3)."""
 
 BEST, TOP3, ALL, VRD, TOP3_VRD = VARIANTS = range(5)
+# A variant, its one-to-one twin, and the predicates that they keep for a pair.
+_RANKINGS = (BEST, VRD, 1), (TOP3, TOP3_VRD, PAPER_TOP), (ALL, None, np.inf)
 CHUNK_IMAGES = 256  # Few enough that the working arrays stay in the processor's cache.
+MAX_COMPARISONS = 2**17  # Of a prediction with a true relation, at one time.
 
 
 def first_hits(truth: Scenes, ranked: Scenes) -> np.ndarray:
@@ -33,32 +36,42 @@ def first_hits(truth: Scenes, ranked: Scenes) -> np.ndarray:
 def _first_hits(truth: Scenes, ranked: Scenes) -> np.ndarray:
     image = ragged.owners(ranked.relation_offsets)
     triples = len(truth.names) ** 2 * len(truth.predicates)
+    keys = image * triples + ranked.triples()
     true_keys = ragged.owners(truth.relation_offsets) * triples + truth.triples()
-    guess, true = ragged.join(image * triples + ranked.triples(), true_keys)
-    ends = ranked.ends()
-    overlap = np.minimum(
-        *(
-            iou(ranked.boxes[a[guess]].astype(float), truth.boxes[b[true]].astype(float))
-            for a, b in zip(ends, truth.ends(), strict=True)
-        )
-    )
-    guess, true, overlap = (array[overlap >= MATCH_IOU] for array in (guess, true, overlap))
+    distinct, repeats = np.unique(true_keys, return_counts=True)
+    worded, _ = ragged.join(keys, distinct)  # The predictions with a true relation's three words.
 
+    ends, true_ends = ranked.ends(), truth.ends()
     rank_in_pair = _occurrence(ends[0] * len(ranked.boxes) + ends[1])
-    hits = np.full((len(VARIANTS), len(true_keys)), MISSED, dtype=np.int64)
-    for variant, one_to_one, kept in (
-        (BEST, VRD, 1),
-        (TOP3, TOP3_VRD, PAPER_TOP),
-        (ALL, None, np.inf),
-    ):
+    ranks = np.empty((len(_RANKINGS), len(worded)), dtype=np.int64)
+    for rank, (_, _, kept) in zip(ranks, _RANKINGS, strict=True):
         listed = rank_in_pair < kept
         before = ragged.to_offsets(listed)
-        rank = before[guess] - before[ranked.relation_offsets[image[guess]]]
-        live = np.flatnonzero(listed[guess] & (rank < MISSED))
-        np.minimum.at(hits[variant], true[live], rank[live])
-        if one_to_one is not None:
-            won = live[_greedy(guess[live], true[live], overlap[live], true_keys[true[live]])]
-            hits[one_to_one, true[won]] = rank[won]
+        rank[:] = before[worded] - before[ranked.relation_offsets[image[worded]]]
+        rank[~listed[worded]] = MISSED
+    in_reach = ranks.min(axis=0) < MISSED
+    worded, ranks = worded[in_reach], ranks[:, in_reach]
+
+    hits = np.full((len(VARIANTS), len(true_keys)), MISSED, dtype=np.int64)
+    step = max(MAX_COMPARISONS // repeats.max(initial=1), 1)
+    for start in range(0, len(worded), step):  # In order of rank, as one-to-one matching needs.
+        guess, true = ragged.join(keys[worded[start : start + step]], true_keys)
+        guess += start
+        overlap = np.minimum(
+            *(
+                iou(
+                    ranked.boxes[a[worded[guess]]].astype(float), truth.boxes[b[true]].astype(float)
+                )
+                for a, b in zip(ends, true_ends, strict=True)
+            )
+        )
+        guess, true, overlap = (array[overlap >= MATCH_IOU] for array in (guess, true, overlap))
+        for rank, (variant, one_to_one, _) in zip(ranks[:, guess], _RANKINGS, strict=True):
+            np.minimum.at(hits[variant], true, rank)
+            if one_to_one is not None:
+                free = np.flatnonzero((rank < MISSED) & (hits[one_to_one, true] == MISSED))
+                won = free[_greedy(guess[free], true[free], overlap[free], true_keys[true[free]])]
+                hits[one_to_one, true[won]] = rank[won]
     return hits.T
 
 

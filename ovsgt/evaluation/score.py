@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from ovsgt.core import ragged
+from ovsgt.core import ragged, words
 from ovsgt.core.errors import InputError, some
-from ovsgt.core.scenes import Scenes, share_vocabulary
-from ovsgt.data.formats.jsonl import read_records, read_scenes
-from ovsgt.data.formats.part import check_sizes
+from ovsgt.core.scenes import Scenes, concatenate, share_vocabulary
+from ovsgt.data.formats.jsonl import read_graphs, read_scenes
+from ovsgt.data.formats.part import check_sizes, with_sizes
 from ovsgt.data.formats.records import Record, check_box_convention, refuse, to_scenes
 from ovsgt.evaluation.metrics import CHUNK_IMAGES, MISSED, VARIANTS, first_hits, recalls
 
@@ -22,11 +22,20 @@ def score(
     train_file: Path | None = None,
     predicates: Sequence[str] | None = None,
     held_out: Sequence[str] = (),
-) -> dict[str, float]:
-    """Every metric. mR averages over `predicates`, by default those of truth and train."""
-    truth, *train = share_vocabulary([read_scenes(f) for f in (truth_file, train_file) if f])
+    *,
+    allow_missing: bool = False,
+) -> tuple[dict[str, float], dict[str, int]]:
+    """Every metric, and the counts that they average over.
+
+    mR averages over `predicates`, by default those of truth and train. With `allow_missing`, an
+    image that the predictions lack scores 0.
+    """
+    truth, *train = (read_scenes(file) for file in (truth_file, train_file) if file)
     if not len(truth.relations):
         raise InputError(f"{truth_file}: no relations, so there is nothing to recall; add some")
+    for part in train:
+        _check_words(part, train_file, truth, truth_file, held_out)
+    truth, *train = share_vocabulary([truth, *train])
     if predicates is not None:
         truth, *train = (
             part.with_vocabulary(part.names, [*predicates]) for part in (truth, *train)
@@ -37,29 +46,63 @@ def score(
     if unknown := [word for word in held_out if word not in truth.predicates]:
         raise InputError(f"--holdout: {some(unknown)} not in the vocabulary; see --predicates")
 
+    hits, predicted = _match(truth, truth_file, predictions_file)
+    check_box_convention(predicted, predictions_file)
+    _check_words(predicted, predictions_file, truth, truth_file)
+    related = [truth.images[image] for image in np.flatnonzero(np.diff(truth.relation_offsets))]
+    missing = sorted(set(related) - set(predicted.images))
+    if missing and not allow_missing:
+        raise InputError(
+            f"{predictions_file}: no record for {len(missing):,} of {len(related):,} images "
+            f"({some(missing)}); add them, or pass --allow-missing to score them 0"
+        )
+    counts = {
+        "images": len(related),
+        "missing_images": len(missing),
+        "relations": len(truth.relations),
+        "predicates": len(truth.predicates),
+    }
+    if held_out:
+        counts["held_out_predicates"] = len(held_out)
+    return recalls(truth, hits, train[0] if train else None, held_out), counts
+
+
+def _check_words(
+    scenes: Scenes, source: object, truth: Scenes, truth_file: Path, held_out: Sequence[str] = ()
+) -> None:
+    words.check_shared("names", scenes.names, truth.names, source, truth_file)
+    predicates = [*scenes.predicates, *held_out]
+    words.check_shared("predicates", predicates, truth.predicates, source, truth_file)
+
+
+def _match(truth: Scenes, truth_file: Path, source: Path) -> tuple[np.ndarray, Scenes]:
+    """The `first_hits` of a file read in chunks, and its images, boxes and words."""
     hits = np.full((len(truth.relations), len(VARIANTS)), MISSED)
     indices = {image: index for index, image in enumerate(truth.images)}
     scored: set[str] = set()
-    records = read_records(predictions_file)
+    read = []
+    records = read_graphs(source)
     while chunk := list(islice(records, CHUNK_IMAGES)):
-        ranked = _rank(chunk, predictions_file)
+        ranked = _rank(chunk, source)
         for image in ranked.images:
             if image in scored or image not in indices:
                 cause = "listed twice" if image in scored else f"not in {truth_file}"
-                raise InputError(f"{predictions_file}, image {image}: {cause}; remove the record")
+                raise InputError(f"{source}, image {image}: {cause}; remove the record")
             scored.add(image)
         images = np.array([indices[image] for image in ranked.images])
         part = truth.take(images)
-        check_sizes(predictions_file, ranked, part.sizes)
+        check_sizes(source, ranked, part.sizes)
+        ranked = with_sizes(ranked, part.sizes)
         rows, _ = ragged.take(truth.relation_offsets, images)
-        hits[rows] = first_hits(*share_vocabulary([part, ranked]))
-    return recalls(truth, hits, train[0] if train else None, held_out)
+        with np.errstate(all="ignore"):  # Unsound boxes are refused once all are read.
+            hits[rows] = first_hits(*share_vocabulary([part, ranked]))
+        read.append(ranked.keep_relations(np.zeros(len(ranked.relations), dtype=bool)))
+    return hits, concatenate(read)
 
 
 def _rank(records: list[Record], source: Path) -> Scenes:
     """Order each image's relations by score. Equal scores keep the order of the file."""
     scenes = to_scenes(records, source)
-    check_box_convention(scenes, source)
     scores = np.array([item.score for record in records for item in record.relations], dtype=float)
     refuse(scenes, source, "relation", np.isnan(scores), 'no "score"; give each prediction one')
     order = np.lexsort((-scores, ragged.owners(scenes.relation_offsets)))
