@@ -1,5 +1,7 @@
 """Records that cannot be what the user meant are refused, at every way in."""
 
+import json
+
 import pytest
 import torch
 from PIL import Image
@@ -54,6 +56,13 @@ def test_relations_under_another_key_are_refused_unless_only_boxes_are_read(tmp_
 def test_a_record_may_have_no_relations_and_other_keys(tmp_path, fields):
     path = write_lines(tmp_path / "a", [record(relations=[RIDING]), record("1.png", **fields)])
     assert read_scenes(path).relation_offsets.tolist() == [0, 1, 1]
+
+
+@pytest.mark.parametrize("text", [json.dumps([record()]), json.dumps(record(), indent=2)])
+def test_plain_json_is_told_from_json_lines(tmp_path, text):
+    (tmp_path / "a").write_text(text)
+    with pytest.raises(InputError, match="line 1: JSON rather than JSON Lines"):
+        read_scenes(tmp_path / "a")
 
 
 def test_a_split_in_other_words_than_train_is_refused(tmp_path):

@@ -28,6 +28,7 @@ def from_file(text):
         '"riding","next to"',
         "'riding', 'next to'",
         '["Riding", "next_to"]',
+        '```json\n// Mine\n["riding", "next to"]\n```',
         '\ufeff[\n  "riding",\n  "next to"\n]\n',
         "\ufeffRIDING \r\n\r\n\ufeffnext-to\rriding\r\n",
         "# Mine, so far\npredicates:\n- riding\n* next to\n",

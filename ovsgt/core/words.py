@@ -16,6 +16,7 @@ MAX_WORDS = 100_000
 MAX_WORD_LENGTH = 200
 
 _SEPARATORS = r"[,;|\t\r\n、]"
+_COMMENT = re.compile(r"^[ \t]*(#|//|```).*", re.MULTILINE)
 _HEADING = re.compile(r"(predicate|relation|relationship|phrase)s?:?")
 _FILE_NAME = re.compile(r"\w\.[a-z]\w{1,4}$", re.IGNORECASE)
 _NOT_A_PHRASE = re.compile(r'[][{}=:"\\\x00-\x1f\ud800-\udfff\ufffd]')
@@ -41,7 +42,7 @@ def vocabulary(words: Iterable[str], where: object) -> list[str]:
 
 def split(text: str, where: object = "predicates") -> list[str]:
     """The phrases of a JSON list, or of text parted by commas, semicolons, tabs or line ends."""
-    text = text.lstrip("\ufeff")
+    text = _COMMENT.sub("", text.lstrip("\ufeff"))
     if text.lstrip().startswith(("[", "{")):
         try:
             phrases = vocabulary(msgspec.json.decode(text, type=list[str]), where)
@@ -57,7 +58,7 @@ def split(text: str, where: object = "predicates") -> list[str]:
 
 
 def _plain_list(text: str, where: object) -> list[str]:
-    text = re.sub(r"(?m)^[ \t]*#.*", "", unicodedata.normalize("NFKC", text))
+    text = unicodedata.normalize("NFKC", text)
     cells = (cell.strip().strip("\"'“”‘’*•") for cell in re.split(_SEPARATORS, text))
     phrases = vocabulary(cells, where)
     if len(phrases) > 1 and _HEADING.fullmatch(phrases[0]):

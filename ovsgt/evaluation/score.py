@@ -30,7 +30,9 @@ def score(
     mR averages over `predicates`, by default those of truth and train. With `allow_missing`, an
     image that the predictions lack scores 0.
     """
-    truth, *train = (read_scenes(file) for file in (truth_file, train_file) if file)
+    truth = read_scenes(truth_file)
+    # Only the words of train are used, so its boxes may be as they like.
+    train = [to_scenes(list(read_graphs(train_file)), train_file)] if train_file else []
     if not len(truth.relations):
         raise InputError(f"{truth_file}: no relations, so there is nothing to recall; add some")
     for part in train:

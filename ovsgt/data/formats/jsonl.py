@@ -25,6 +25,8 @@ def _lines(path: Path) -> Iterator[tuple[str, str]]:
             where = f"{path}, line {number}"
             if len(line) == MAX_LINE:
                 raise InputError(f"{where}: over {MAX_LINE >> 20} MB; write one image a line")
+            if line.startswith("[") or line.strip() == "{":
+                raise InputError(f"{where}: JSON rather than JSON Lines; write one image a line")
             if line.strip():
                 yield line, where
 
