@@ -4,9 +4,12 @@ import dataclasses
 import errno
 import hashlib
 import json
+import re
+import secrets
 import shutil
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -28,6 +31,11 @@ def open_text(path: Path) -> Iterator[Any]:
         raise InputError(f"{path}: not UTF-8 text; save it as UTF-8") from None
 
 
+def utf8(name: str) -> str:
+    """A file's name as valid text: a byte that isn't UTF-8 is spelled as in a URL, like `%E9`."""
+    return re.sub("[\ud800-\udfff]", lambda byte: f"%{ord(byte[0]) & 0xFF:02X}", name)
+
+
 def digest(value: object) -> str:
     """A short name for plain values, to key stored work by."""
     return hashlib.sha256(repr(value).encode()).hexdigest()[:16]
@@ -46,23 +54,59 @@ def stamp(path: Path) -> tuple[str, int, int]:
 
 def remove(path: Path) -> None:
     """Delete a file or a folder, if it is there."""
-    if path.is_dir():
+    if path.is_dir() and not path.is_symlink():
         shutil.rmtree(path)
     else:
         path.unlink(missing_ok=True)
 
 
+def make_private(folder: Path) -> None:
+    """Create a folder that git passes over. One that is there already is left as it is."""
+    with suppress(FileExistsError):
+        folder.mkdir(parents=True)
+        (folder / ".gitignore").write_bytes(b"*\n")
+
+
+def _beside(path: Path, suffix: str) -> Path:
+    """A name that no other writer has."""
+    return path.with_name(f"{path.name[:40]}.{secrets.token_hex(8)}.{suffix}")
+
+
+def remove_abandoned(folder: Path) -> None:
+    """Delete what killed writers left: partial files that have not grown for an hour."""
+    for partial in folder.glob(f"*.{'[0-9a-f]' * 16}.partial"):
+        with suppress(FileNotFoundError):
+            if partial.is_file() and partial.stat().st_mtime < time.time() - 3600:
+                partial.unlink()
+
+
+def _replace_folder(new: Path, path: Path) -> None:
+    """No rename replaces a full folder, so the old one steps aside until the new one stands."""
+    old = _beside(path, "old")
+    try:
+        with suppress(FileNotFoundError):
+            path.replace(old)
+        new.replace(path)
+    except BaseException as error:
+        # A folder in the way is another writer's, and as whole as this one.
+        if getattr(error, "errno", None) not in (errno.ENOTEMPTY, errno.EEXIST):
+            if old.exists():
+                old.rename(path)
+            raise
+    remove(old)
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a path to write a file or folder to. It becomes `path` only if the block succeeds."""
-    partial = path.with_name(path.name + ".partial")
+    partial = _beside(path, "partial")
     path.parent.mkdir(parents=True, exist_ok=True)
-    remove(partial)
     try:
         yield partial
-        if path.is_dir():
-            remove(path)
-        partial.replace(path)
+        if partial.is_dir():
+            _replace_folder(partial, path)
+        else:
+            partial.replace(path)
     finally:
         remove(partial)
 
@@ -83,6 +127,7 @@ def write_json(path: Path, value: Any) -> None:
 @contextmanager
 def new_hdf5(path: Path, size: int) -> Iterator[h5py.File]:
     """A file for about `size` bytes. The HDF5 library crashes if the disk fills under it."""
+    remove_abandoned(path.parent)
     with atomic(path) as partial:
         if shutil.disk_usage(path.parent).free < (needed := 1.02 * size + 2**20):
             raise OSError(errno.ENOSPC, f"{path} needs {needed / 1e6:,.0f} MB; free some space")
