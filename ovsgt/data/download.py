@@ -1,5 +1,6 @@
 """Fetch a public data set into a folder that `data.root` accepts."""
 
+import hashlib
 import shutil
 import tarfile
 import zipfile
@@ -9,9 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO
 
-import pooch
-
 from ovsgt.core.errors import InputError
+from ovsgt.data.transfer import transfer, unavailable
 from ovsgt.runtime import files
 from ovsgt.runtime.progress import progress
 
@@ -121,51 +121,54 @@ def size(sources: Sequence[Source]) -> str:
 
 def download(sources: Sequence[Source], folder: Path) -> None:
     """Fetch and unpack what is not there yet. A file that is in `folder` is never replaced."""
+    files.make_private(folder)
     for source in sources:
         target = folder / source.photos
-        if not _missing(source, target) and (not source.photos or (target / WHOLE).exists()):
-            continue
-        path = _fetch(source, folder)
-        try:
-            for name, content in progress(_contents(source, path), "Unpacking"):
-                matches = any(map(name.match, source.members or [source.name]))
-                # Only the last part of a member's name is used, so nothing can leave `target`.
-                if matches and not name.name.startswith(".") and not (target / name.name).exists():
-                    with files.atomic(target / name.name) as partial, partial.open("wb") as file:
-                        shutil.copyfileobj(content, file)
-        except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
-            raise InputError(f"{path}: not a whole archive ({error}); delete it") from None
-        for member in _missing(source, target):
-            raise InputError(f"{path} holds no {member}; find that file, and put it in {target}")
-        if source.photos:
-            (target / WHOLE).touch()
+        if _missing(source, target) or (source.photos and not (target / WHOLE).exists()):
+            files.make_private(target)
+            _unpack(source, _fetch(source, folder), target)
+
+
+def _unpack(source: Source, path: Path, target: Path) -> None:
+    try:
+        for name, content in progress(_contents(source, path), "Unpacking"):
+            matches = any(map(name.match, source.members or [source.name]))
+            # Only the last part of a member's name is used, so nothing can leave `target`.
+            if matches and not name.name.startswith(".") and not (target / name.name).exists():
+                with files.atomic(target / name.name) as partial, partial.open("wb") as file:
+                    shutil.copyfileobj(content, file)
+    except (zipfile.BadZipFile, tarfile.TarError, zlib.error, EOFError) as error:
+        raise InputError(f"{path}: not a whole archive ({error}); delete it") from None
+    for member in _missing(source, target):
+        raise InputError(f"{path} holds no {member}; find that file, and put it in {target}")
+    if source.photos:
+        (target / WHOLE).touch()
 
 
 def _missing(source: Source, target: Path) -> list[str]:
     return [member for member in source.members or [source.name] if not any(target.glob(member))]
 
 
+def _is_genuine(source: Source, path: Path) -> bool:
+    with path.open("rb") as file:
+        return not source.sha256 or hashlib.file_digest(file, "sha256").hexdigest() == source.sha256
+
+
 def _fetch(source: Source, folder: Path) -> Path:
-    store = store_of(folder)
-    if (own := store / source.name).exists():
-        if source.sha256 and pooch.file_hash(own) != source.sha256:
+    path = store_of(folder) / source.name
+    if path.exists():
+        if not _is_genuine(source, path):
             raise InputError(
-                f"{own}: its SHA-256 is not {source.sha256}; delete it, or if you trust it, "
+                f"{path}: its SHA-256 is not {source.sha256}; delete it, or if you trust it, "
                 f"unpack it into {folder / source.photos} yourself"
             )
-        return own
-    pooch.get_logger().setLevel("WARNING")
-    downloader = pooch.HTTPDownloader(progressbar=True, chunk_size=2**20)
-    try:
-        return Path(pooch.retrieve(source.url, source.sha256, source.name, store, None, downloader))
-    except ValueError:
-        cause = f"its SHA-256 is not {source.sha256}"
-    except OSError as error:
-        cause = str(error).partition(" for url")[0]
-    raise InputError(
-        f"{source.url} could not be fetched ({cause}); "
-        f"get {source.name} elsewhere, put it in {store}, and run this again"
-    )
+        return path
+    files.make_private(path.parent)
+    transfer(source.url, path)
+    if not _is_genuine(source, path):
+        path.unlink()
+        raise unavailable(source.url, f"its SHA-256 is not {source.sha256}", path)
+    return path
 
 
 def _contents(source: Source, path: Path) -> Iterator[tuple[PurePosixPath, IO[bytes]]]:
