@@ -39,6 +39,15 @@ def test_no_text_covers_another_and_the_graph_shows_every_relation(ends, spread)
     assert {f"{r.predicate}  0.50" for r in relations[: drawing.MOST_DRAWN]} <= {
         t[1] for t in texts
     }
+    assert {item.label for item in objects} <= {t[1] for t in texts}
+
+
+def test_objects_without_a_relation_are_listed():
+    objects = [Object(label=name, box=(0, 0, 9, 9)) for name in ("man", "hat", "man", "dog")]
+    graph = SceneGraph("a", 9, 9, objects, [Relation(0, "wearing", 1, 0.5)])
+    assert graph.unrelated() == [2, 3] and str(graph).endswith("other objects: man 2, dog")
+    assert len(graph.to_networkx()) == len(graph.to_dict()["objects"]) == 4
+    assert "objects: dog\n" in str(SceneGraph("a", 9, 9, objects[3:], []))
 
 
 HOSTILE = "</script><img src=x onerror=\"document.title='run'\">"
@@ -88,6 +97,8 @@ def test_the_page_lights_filters_and_keeps_names_as_text(browser):
 
     webdriver.ActionChains(browser).move_to_element(find("li")[0]).perform()
     assert [box.get_dom_attribute("x") for box in find("rect.lit")] == ["0", "9"]
+    webdriver.ActionChains(browser).move_to_element(woman := find("p b")[0]).perform()
+    assert woman.text == "woman" and [b.get_dom_attribute("x") for b in find("rect.lit")] == ["18"]
 
     find("#score")[0].send_keys(webdriver.Keys.END)
     assert len(find("article")) == len(find("li")) == 5

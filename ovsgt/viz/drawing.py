@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
-from importlib.metadata import distribution
+from pathlib import Path
 
 from PIL import Image, ImageDraw, ImageFont
 
@@ -24,11 +24,12 @@ COLOURS = [
     "#6b4f3a",
 ]
 INK, PAPER, FAINT = "#1f2933", "#ffffff", "#7b8794"
-FONT = "matplotlib/mpl-data/fonts/ttf/DejaVuSans.ttf"
-MOST_DRAWN = 24
+FONT = Path(__file__).parent / "font" / "DejaVuSans.ttf"
+MOST_DRAWN = 24  # Of relations, and of objects besides theirs.
 LONGEST_TEXT = 32
 SCALE = 2  # Drawn large and then reduced, for smooth lines. The lengths below are drawn pixels.
 FRAME = 1700, 1200
+LIST_WIDTH = 560
 MARGIN, ROW, TAG, PAD, LINE, HEAD = 36, 64, 44, 14, 5, 22
 
 Point = tuple[float, float]
@@ -38,7 +39,7 @@ Rectangle = tuple[float, float, float, float]
 @cache
 def _font() -> ImageFont.FreeTypeFont:
     """DejaVu Sans, for its accents and alphabets. Pillow's own font has ASCII only."""
-    return ImageFont.truetype(str(distribution("matplotlib").locate_file(FONT)), 27)
+    return ImageFont.truetype(FONT, 27)
 
 
 def _shorten(text: str) -> str:
@@ -114,16 +115,23 @@ def _spiral(x: float, y: float) -> Iterator[Point]:
         yield x + radius * math.cos(2.4 * step), y + radius * math.sin(2.4 * step)
 
 
+def _ends(relations: list[Relation]) -> list[int]:
+    return list(dict.fromkeys(node for r in relations for node in (r.subject, r.object)))
+
+
+def _area(box: Rectangle) -> float:
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
 def _overlay(
     photo: Image.Image, boxes: dict[int, Rectangle], relations: list[Relation], names: list[str]
 ) -> None:
     """Each arrow runs from its subject's tag, through its predicate's, to its object's."""
     pen, tags, homes = ImageDraw.Draw(photo), Tags(photo.size), {}
-    for node, box in boxes.items():
-        pen.rectangle(box, outline=colour(node), width=LINE)
-    for node in sorted(
-        boxes, key=lambda n: (boxes[n][2] - boxes[n][0]) * (boxes[n][3] - boxes[n][1])
-    ):
+    related = _ends(relations)
+    for node, box in reversed(boxes.items()):
+        pen.rectangle(box, outline=colour(node), width=LINE if node in related else LINE // 2)
+    for node in sorted(boxes, key=lambda n: (n not in related, _area(boxes[n]))):
         (x1, y1, x2, y2), half = boxes[node], _width(names[node]) / 2
         corners = [(x, y) for y in (y1 - TAG / 2, y2 + TAG / 2) for x in (x1 + half, x2 - half)]
         home = tags.place(names[node], corners, 3 * TAG) or tags.place(names[node], corners, TAG)
@@ -218,12 +226,30 @@ def _diagram(relations: list[Relation], names: list[str], note: str) -> Image.Im
     return image
 
 
+def _others(nodes: list[int], names: list[str], title: str, width: int) -> Image.Image:
+    """Tags under a title, in rows that wrap."""
+    width = max(width, *(math.ceil(_width(names[node])) + 2 * MARGIN for node in nodes))
+    x, y, homes = float(MARGIN), 1.5 * ROW, {}
+    for node in nodes:
+        length = _width(names[node])
+        if x + length > width - MARGIN:
+            x, y = MARGIN, y + TAG + PAD
+        homes[node] = _around((x + length / 2, y), names[node])
+        x += length + PAD
+    image = Image.new("RGB", (width, round(y + TAG / 2) + MARGIN), PAPER)
+    pen = ImageDraw.Draw(image)
+    pen.text((MARGIN, ROW / 2), title, FAINT, _font(), anchor="lm")
+    for node, home in homes.items():
+        _tag(pen, home, names[node], colour(node), PAPER)
+    return image
+
+
 def colour(node: int) -> str:
     return COLOURS[node % len(COLOURS)]
 
 
 def draw(record: Record, names: list[str], photo: Image.Image | None) -> Image.Image:
-    """The picture of the best relations. Without a photo, the boxes lie on grey."""
+    """The best relations and the other objects. Without a photo, the boxes lie on grey."""
     width, height = record.width or 1, record.height or 1
     zoom = min(FRAME[0] / width, FRAME[1] / height)
     size = max(round(width * zoom), 1), max(round(height * zoom), 1)
@@ -239,22 +265,28 @@ def draw(record: Record, names: list[str], photo: Image.Image | None) -> Image.I
         Relation(r.subject, _shorten(printable(r.predicate)), r.object, r.score)
         for r in record.relations[:MOST_DRAWN]
     ]
-    nodes = dict.fromkeys(node for r in relations for node in (r.subject, r.object))
-    corners = {node: record.objects[node].box for node in nodes}
+    related = _ends(relations)
+    others = [node for node in range(len(names)) if node not in related]
+    corners = {node: record.objects[node].box for node in related + others[:MOST_DRAWN]}
     boxes = {
         n: (x1 * zoom, y1 * zoom, x2 * zoom, y2 * zoom) for n, (x1, y1, x2, y2) in corners.items()
     }
     _overlay(scene, boxes, relations, names)
     more = len(record.relations) - len(relations)
-    diagram = _diagram(
-        relations, names, f"and {more} more" if more else "" if relations else "no relations found"
-    )
+    note = f"and {more} more" if more else "" if relations else "no relations found"
+    panels = [_diagram(relations, names, note)]
+    if others:
+        title = "other objects" if relations else "objects"
+        title += f" ({MOST_DRAWN} of {len(others)})" if len(others) > MOST_DRAWN else ""
+        panels.append(_others(others[:MOST_DRAWN], names, title, max(panels[0].width, LIST_WIDTH)))
 
-    picture = Image.new(
-        "RGB", (scene.width + diagram.width, max(scene.height, diagram.height)), PAPER
-    )
+    side = max(panel.width for panel in panels), sum(panel.height for panel in panels)
+    picture = Image.new("RGB", (scene.width + side[0], max(scene.height, side[1])), PAPER)
     picture.paste(scene, (0, (picture.height - scene.height) // 2))
-    picture.paste(diagram, (scene.width, (picture.height - diagram.height) // 2))
+    top = (picture.height - side[1]) // 2
+    for panel in panels:
+        picture.paste(panel, (scene.width, top))
+        top += panel.height
     return picture.reduce(SCALE)
 
 

@@ -9,6 +9,7 @@ from PIL import Image
 
 from ovsgt.core.errors import printable
 from ovsgt.data.formats.records import Object, Record, Relation
+from ovsgt.runtime.files import utf8
 from ovsgt.viz.drawing import draw
 
 if TYPE_CHECKING:
@@ -34,7 +35,7 @@ class SceneGraph:
 
     def to_record(self) -> Record:
         return Record(
-            image=self.image,
+            image=utf8(self.image),
             width=self.width,
             height=self.height,
             objects=self.objects,
@@ -72,6 +73,11 @@ class SceneGraph:
             for index, label in enumerate(labels)
         ]
 
+    def unrelated(self) -> list[int]:
+        """The indices of the objects that take part in no relation."""
+        related = {end for r in self.relations for end in (r.subject, r.object)}
+        return [index for index in range(len(self.objects)) if index not in related]
+
     def draw(self) -> Image.Image:
         """The photo with boxes and arrows, and the graph beside it."""
         return draw(self.to_record(), self.names(), self.photo)
@@ -82,7 +88,11 @@ class SceneGraph:
             f"  {r.score:.2f}  {names[r.subject]} → {printable(r.predicate)} → {names[r.object]}"
             for r in self.relations
         ]
-        return "\n".join([printable(self.image), *(lines or ["  no relations found"])])
+        if others := ", ".join(names[index] for index in self.unrelated()):
+            lines.append(f"  {'other objects' if lines else 'objects'}: {others}")
+        if not self.relations:
+            lines.append("  no relations found")
+        return "\n".join([printable(self.image), *lines])
 
     def _repr_png_(self) -> bytes:
         self.draw().save(buffer := io.BytesIO(), "PNG")
