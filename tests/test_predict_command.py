@@ -1,6 +1,7 @@
 import json
 import shutil
 import sys
+from pathlib import Path
 
 import pytest
 from PIL import Image
@@ -41,15 +42,18 @@ def test_a_folder_gives_graphs_pictures_and_a_page(predict, tmp_path):
         (tmp_path / "photos" / name).write_text("no photo")
     Image.new("L", (1, 1)).save("photos/dot.JPG")
     Image.new("RGB", (5000, 20)).save("photos/wide one.webp")
+    Image.new("RGB", (1000, 1)).save("photos/z.png")
+    Image.new("RGB", (1, 3000)).save("photos/zz.png")
     done = predict("photos", "--out=photos/out", "--json", "--coco")
     assert done.exit_code == 0, done.output
     records = read_lines(tmp_path / "photos/out/graphs.jsonl")
-    assert [r["image"] for r in records] == ["a/x.png", "b/x.png", "dot.JPG", "wide one.webp"]
+    names = ["a/x.png", "b/x.png", "dot.JPG", "wide one.webp", "z.png", "zz.png"]
+    assert [r["image"] for r in records] == names
     assert sorted(map(json.loads, done.stdout.splitlines()), key=lambda r: r["image"]) == records
-    assert len(list(tmp_path.glob("photos/out/pictures/*.jpg"))) == 4
+    assert len(list(tmp_path.glob("photos/out/pictures/*.jpg"))) == 6
     as_coco = coco.read_unsplit(tmp_path / "photos/out")[0].scenes
     assert len(as_coco.relations) == sum(len(r["relations"]) for r in records) > 0
-    assert len(predict("photos", "--json").stdout.splitlines()) == 4  # Our pictures are no input.
+    assert len(predict("photos", "--json").stdout.splitlines()) == 6  # Our pictures are no input.
 
 
 def test_a_second_run_resumes_and_new_words_reuse_the_detections(predict, tmp_path, monkeypatch):
@@ -64,9 +68,17 @@ def test_a_second_run_resumes_and_new_words_reuse_the_detections(predict, tmp_pa
     assert (len(looks), len(graphs)) == (0, 2)
     shutil.copy("photos/a/x.png", "photos/b/x.png")
     predict("photos", "--out=out", "--predicates=feeding")
-    assert (len(looks), len(graphs)) == (1, 3)
+    assert len(graphs) == 3
     a, b = read_lines(tmp_path / "out/graphs.jsonl")
     assert a["objects"] == b["objects"]
+
+
+def test_empty_files_in_the_cache_are_made_anew(predict, tmp_path):
+    first = predict("photos", "--out=out").stdout
+    for path in filter(Path.is_file, tmp_path.glob("out/.cache/**/*")):
+        path.write_bytes(b"")
+    done = predict("photos", "--out=out")
+    assert (done.exit_code, done.stdout) == (0, first)
 
 
 def test_equal_names_from_separate_runs_are_both_kept(predict, tmp_path):

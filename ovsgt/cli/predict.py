@@ -2,6 +2,7 @@
 
 import json
 import sys
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Annotated
 
@@ -41,35 +42,36 @@ def predict(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSONL records.")] = False,
 ) -> None:
     """Find the relations in photos."""
-    from tqdm import tqdm
-
     from ovsgt.core.params import parse
     from ovsgt.core.words import read_words
-    from ovsgt.prediction.folders import Boxes, Run, find_photos
+    from ovsgt.prediction.folders import find_photos
     from ovsgt.prediction.model import Request, load
-    from ovsgt.prediction.output import Output
+    from ovsgt.prediction.output import open_output
+    from ovsgt.prediction.run import Boxes, Run
+    from ovsgt.runtime.progress import progress
 
     failures = 0
     with exit_on_error():
         if coco and not out:
             raise InputError("--coco writes into --out; give that too")
-        found = find_photos(photos)
+        found = find_photos(photos, lambda note: print(printable(note), file=sys.stderr))
         vocabulary = None if predicates is None else read_words(predicates)
         options = {"predicates": vocabulary, "top": top, "min_score": min_score, "balance": balance}
-        request, given = parse(Request, options, "predict"), Boxes(boxes) if boxes else None
-        loaded, output = load(model), Output(out) if out else None
-        results = Run(loaded, request, given, output)(found)
-        try:
-            for result in tqdm(results, total=len(found), unit="photo", leave=False, disable=None):
+        request = parse(Request, options, "predict")
+        given = Boxes(boxes, found) if boxes else None
+        run = Run(load(model), request, given)
+        with (
+            open_output(out, found, coco) if out else nullcontext() as output,
+            progress(run(found, output), "Predicting", total=len(found), unit="photo") as bar,
+        ):
+            for result in bar:
+                bar.clear()
                 if isinstance(result, InputError):
                     failures += 1
-                    tqdm.write(f"error: {printable(str(result))}", sys.stderr)
+                    print(f"error: {printable(str(result))}", file=sys.stderr)
                 else:
-                    tqdm.write(json.dumps(result.to_dict()) if as_json else str(result))
-        finally:
-            if output:
-                output.finish(coco)
+                    print(json.dumps(result.to_dict()) if as_json else result, flush=True)
     if out:
-        print(f"Open {out / 'index.html'}", file=sys.stderr)
+        print(f"Open {printable(str(out / 'index.html'))}", file=sys.stderr)
     if failures:
         raise SystemExit(f"{failures} of {len(found)} photos could not be done")

@@ -1,111 +1,138 @@
-"""The `--out` folder: graphs, pictures and a page, with what lets a later run go on from them."""
+"""The `--out` folder: graphs, pictures and a page. No run takes a photo out of it."""
 
 import hashlib
 import os
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import msgspec
+from filelock import FileLock, Timeout
 from PIL import Image
-from safetensors.numpy import load_file, save
 
 from ovsgt.core.errors import InputError
 from ovsgt.data.formats import coco, jsonl
 from ovsgt.data.formats.records import Record
-from ovsgt.detection.detr import Sighting
+from ovsgt.prediction import pictures
+from ovsgt.prediction.folders import Photo, common_root
+from ovsgt.prediction.ledger import CACHE, PAGE, Entry, Ledger, shown
+from ovsgt.prediction.seals import is_sealed, sealed
 from ovsgt.runtime import files
-from ovsgt.viz.page import render_page
+from ovsgt.viz.page import DATA, render_page
 from ovsgt.viz.scene_graph import SceneGraph
 
 GRAPHS = "graphs.jsonl"
-THUMBNAIL = 640, 640
+ENCODERS = {GRAPHS: jsonl.encode, coco.FILE: coco.encode}
+OLD_TEMPLATE = "6c95f95a5376ff17"  # How the SHA-256 of 0.2.0's page.html starts. It had no seal.
 
 
-class Entry(msgspec.Struct):
-    """One finished photo."""
-
-    path: str
-    root: str  # The folder that the user named, or the photo's own.
-    key: str  # A digest of all that its graph depends on.
-    record: Record
-
-
-def stem(path: Path) -> str:
-    """A file name for a photo's outputs. The digest parts equal names in different folders."""
-    return f"{path.stem[:50]}-{files.digest(str(path))[:8]}"
+@contextmanager
+def open_output(folder: Path, photos: Sequence[Photo], with_coco: bool) -> Iterator["Output"]:
+    """Hold the folder for one run, and list what is finished however that run ends."""
+    files.make_private(folder)
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(FileLock(folder / CACHE / "lock", blocking=False))
+        except Timeout:
+            raise InputError(
+                f"{folder}: another run is writing there; wait for it or choose another --out"
+            ) from None
+        output = Output(folder.resolve(), photos)
+        stack.callback(output.publish, with_coco)
+        yield output
 
 
 class Output:
-    def __init__(self, folder: Path) -> None:
-        self.folder, self.cache = folder, folder / ".cache"
-        for name in GRAPHS, coco.FILE, "index.html":
-            path = folder / name
-            if path.exists() and not self._receipt(path.read_bytes()).exists():
-                raise InputError(
-                    f"{path}: edited, or not written by `ovsgt predict`; "
-                    "move it or choose another --out"
-                )
-        self.cache.mkdir(parents=True, exist_ok=True)
+    def __init__(self, folder: Path, photos: Sequence[Photo]) -> None:
+        self.folder, self.cache = folder, folder / CACHE
+        self._published = list(shown(folder).values())
+        for name in *ENCODERS, PAGE:
+            self._check_is_ours(folder / name)
+        self.ledger = Ledger(folder, [photo.path for photo in photos], common_root(photos))
+        graphs = folder / GRAPHS
+        if graphs.exists() and graphs.read_bytes().count(b"\n") > len(self.ledger.entries):
+            raise InputError(f"{graphs}: the only copy of some graphs; move it to keep them")
+        self._stems = {entry.stem for entry in self.ledger.entries.values()}
+        for name in ".", CACHE, *pictures.FOLDERS:
+            files.remove_abandoned(folder / name)
 
-    def _receipt(self, content: bytes) -> Path:
-        """The mark that this content was ours, and so may be overwritten."""
-        return self.cache / f"{hashlib.sha256(content).hexdigest()}.written"
-
-    def _picture(self, path: Path) -> Path:
-        return self.folder / "pictures" / f"{stem(path)}.jpg"
-
-    def _thumbnail(self, path: Path) -> Path:
-        return self.folder / "thumbnails" / f"{stem(path)}.jpg"
-
-    def finished(self, path: Path, key: str) -> Record | None:
+    def finished(self, photo: Photo, key: str) -> Record | None:
         """The photo's graph, if an earlier run made it with the same `key`."""
-        stored = self.cache / f"{stem(path)}.json"
-        if not (
-            stored.exists() and self._picture(path).exists() and self._thumbnail(path).exists()
-        ):
-            return None
-        entry = msgspec.json.decode(stored.read_bytes(), type=Entry)
-        return entry.record if entry.key == key else None
+        entry = self.ledger.entries.get(photo.path)
+        if entry and entry.key == key and all(map(Path.exists, self._pictures(entry.stem))):
+            return entry.record
+        return None
 
-    def sighting(self, key: str) -> Sighting | None:
-        path = self.cache / f"{key}.safetensors"
-        return Sighting(**load_file(path)) if path.exists() else None
+    def add(
+        self, photo: Photo, content: str, key: str, graph: SceneGraph, image: Image.Image
+    ) -> None:
+        """The new pictures replace the old only once everything is on the disk."""
+        old = self.ledger.entries.get(photo.path)
+        root = os.path.commonpath([photo.root, old.root if old else photo.root])
+        stem, record = self._stem(photo.path), graph.to_record()
+        entry = Entry(str(photo.path), root, key, record, stem, content, str(self.folder))
+        jpegs = pictures.jpeg(graph.draw()), pictures.thumbnail(image)
+        with ExitStack() as stack:
+            for path, jpeg in zip(self._pictures(stem), jpegs, strict=True):
+                stack.enter_context(files.atomic(path)).write_bytes(jpeg)
+            self.ledger.add(entry)
+        self._stems.add(stem)
 
-    def add_sighting(self, key: str, sighting: Sighting) -> None:
-        files.write_bytes(self.cache / f"{key}.safetensors", save(vars(sighting)))
-
-    def add(self, path: Path, root: Path, key: str, graph: SceneGraph, photo: Image.Image) -> None:
-        thumbnail = photo.copy()
-        thumbnail.thumbnail(THUMBNAIL)
-        for target, image in (
-            (self._picture(path), graph.draw()),
-            (self._thumbnail(path), thumbnail),
-        ):
-            with files.atomic(target) as partial:
-                image.save(partial, "JPEG", quality=88)
-        entry = Entry(str(path), str(root), key, graph.to_record())
-        files.write_bytes(self.cache / f"{stem(path)}.json", msgspec.json.encode(entry))
-
-    def drop(self, path: Path) -> None:
-        """Forget a photo that can no longer be done, so that no stale graph stands for it."""
-        for stale in self.cache / f"{stem(path)}.json", self._picture(path), self._thumbnail(path):
-            files.remove(stale)
-
-    def finish(self, with_coco: bool) -> None:
-        """List every photo that was ever done into this folder, named from their common root."""
-        entries = [
-            msgspec.json.decode(p.read_bytes(), type=Entry) for p in self.cache.glob("*.json")
-        ]
-        entries.sort(key=lambda entry: entry.path)
-        root = os.path.commonpath([entry.root for entry in entries] or ["."])
-        for entry in entries:
-            entry.record.image = Path(entry.path).relative_to(root).as_posix()
-        records = [entry.record for entry in entries]
-        contents = {
-            GRAPHS: jsonl.encode(records),
-            "index.html": render_page(records, [stem(Path(entry.path)) for entry in entries]),
-        }
+    def publish(self, with_coco: bool) -> None:
+        """List every photo. A file that was edited meanwhile stays, and ours goes beside it."""
+        by_stem = self.ledger.records()
+        records = list(by_stem.values())
+        contents = {GRAPHS: jsonl.encode(records)}
         if with_coco or (self.folder / coco.FILE).exists():
             contents[coco.FILE] = coco.encode(records)
+        contents[PAGE] = sealed(render_page(records, list(by_stem)))
+        notes = []
         for name, content in contents.items():
-            self._receipt(content).touch()
-            files.write_bytes(self.folder / name, content)
+            files.write_bytes(self._receipt(content), b"")
+            try:
+                with files.atomic(path := self.folder / name) as partial:
+                    partial.write_bytes(content)
+                    self._check_is_ours(path)
+            except InputError:
+                beside = path.with_stem(f"{path.stem}-{_sha256(content)[:8]}")
+                files.write_bytes(beside, content)
+                notes.append(f"{name} was edited meanwhile, so this run's is {beside.name}")
+        if notes:
+            raise InputError(f"{self.folder}: {', and '.join(notes)}; merge them as you see fit")
+
+    def _pictures(self, stem: str) -> list[Path]:
+        return pictures.paths(self.folder, stem)
+
+    def _stem(self, photo: Path) -> str:
+        """The photo's earlier stem, or a new one where writing would replace a user's file."""
+
+        def is_free(stem: str) -> bool:
+            return all(is_sealed(path) or not path.exists() for path in self._pictures(stem))
+
+        old = self.ledger.entries.get(photo)
+        # Version 0.2.0 sealed neither picture.
+        if old and (is_free(old.stem) or not any(map(is_sealed, self._pictures(old.stem)))):
+            return old.stem
+        return next(s for s in pictures.stems(photo) if s not in self._stems and is_free(s))
+
+    def _receipt(self, content: bytes) -> Path:
+        """The mark that this content was ours."""
+        return self.cache / f"{_sha256(content)}.written"
+
+    def _check_is_ours(self, path: Path) -> None:
+        if not self._is_ours(path):
+            raise InputError(
+                f"{path}: edited, or not written by `ovsgt predict`; "
+                "move it or choose another --out"
+            )
+
+    def _is_ours(self, path: Path) -> bool:
+        """Whether a listing may be replaced. Where the receipts are gone, the page vouches."""
+        if not path.exists() or self._receipt(content := path.read_bytes()).exists():
+            return True
+        if path.name in ENCODERS:
+            return content == ENCODERS[path.name](self._published)
+        return is_sealed(path) or _sha256(DATA.sub(b"{{data}}", content)).startswith(OLD_TEMPLATE)
+
+
+def _sha256(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()
