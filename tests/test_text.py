@@ -1,12 +1,16 @@
+import shutil
+
 import numpy as np
 import pytest
 import torch
+from huggingface_hub import errors, hf_hub_download
 from torch.nn import functional as F
 from transformers import CLIPModel, CLIPTokenizer
 
 from ovsgt.core.errors import InputError
 from ovsgt.core.words import read_words
 from ovsgt.encoders.text import TextEncoder, TextParams
+from ovsgt.runtime import hub
 from tests.helpers import CPU, section
 
 
@@ -32,10 +36,16 @@ def test_clip_embeddings_are_the_mean_of_their_prompts(tiny_clip):
 def test_the_paper_s_clip():
     name = "openai/clip-vit-base-patch32"
     try:
-        ours = encoder(model=name)
-    except InputError as error:
-        pytest.skip(str(error))
-    check_clip(ours, name)
+        hf_hub_download(name, "config.json")
+    except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError):
+        pytest.skip(f"the Hub is out of reach, or refuses {name}")
+    check_clip(encoder(model=name), hub.locate(name))
+
+
+def test_a_model_without_its_tokenizer_is_refused(tiny_clip, tmp_path):
+    shutil.copytree(tiny_clip, tmp_path / "clip", ignore=shutil.ignore_patterns("tokenizer*"))
+    with pytest.raises(InputError, match="tokenizer"):
+        encoder(model=str(tmp_path / "clip"))
 
 
 def test_siglip_knows_synonyms_and_a_word_does_not_depend_on_its_list():

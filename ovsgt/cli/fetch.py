@@ -12,16 +12,16 @@ def fetch(
         list[str] | None, typer.Argument(help="[default: the shipped model's]")
     ] = None,
 ) -> None:
-    """Download the detector and the text encoder, to work offline afterwards."""
-    from huggingface_hub import snapshot_download
-
-    from ovsgt.prediction.model import load
+    """Download pretrained models, to work offline afterwards."""
+    from ovsgt.runtime import hub
 
     with exit_on_error():
-        card = load(device="cpu").card
-        for name in models or (card.detector["model"], card.text["model"]):
-            print(
-                snapshot_download(
-                    name, allow_patterns=["*.json", "*.model", "*.txt", "model.safetensors"]
-                )
-            )
+        for name in models or _shipped():
+            print(hub.locate(name))
+
+
+def _shipped() -> list[str]:
+    from ovsgt.prediction.model import load
+
+    card = load(device="cpu").card
+    return [card.detector["model"], card.text["model"]]

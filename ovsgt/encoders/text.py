@@ -9,7 +9,7 @@ import torch
 from pydantic import AfterValidator, Field
 from torch.nn import functional as F
 
-from ovsgt.core.errors import InputError
+from ovsgt.core.errors import InputError, ModelError
 from ovsgt.core.params import params
 from ovsgt.runtime import hub
 from ovsgt.runtime.progress import progress
@@ -46,14 +46,18 @@ class TextEncoder:
     def __init__(self, params: TextParams, device: torch.device) -> None:
         from transformers import AutoModel, AutoTokenizer
 
-        self.model = hub.load_pretrained(AutoModel, params.model, use_safetensors=True)
+        self.model = hub.load_pretrained(AutoModel, params.model)
         if not hasattr(self.model, "get_text_features"):
             raise InputError(
                 f"text.model {params.model} has no text tower; give a CLIP-family model"
             )
         self.model.vision_model = None
-        self.model.eval().to(device, torch.float32)
+        self.model.eval().to(device)
         self.tokenizer = hub.load_pretrained(AutoTokenizer, params.model)
+        if self.tokenizer.get_vocab().keys() <= set(self.tokenizer.all_special_tokens):
+            raise ModelError(  # transformers makes up an empty one, to which all words are alike.
+                f"text.model {params.model} has no tokenizer; put its files beside the weights"
+            )
         self.revision = hub.revision(params.model)
         self.device = device
 
