@@ -15,7 +15,8 @@ import torch
 from torch import Tensor, distributed
 from tqdm import tqdm
 
-from ovsgt.runtime.device import default_device
+from ovsgt.core.errors import InputError
+from ovsgt.runtime.device import Precision, announce, default_device, requested_device
 from ovsgt.runtime.progress import progress
 
 T = TypeVar("T")
@@ -37,7 +38,7 @@ class Distributed:
     @property
     def workers(self) -> int:
         """How many helper processes prepare batches: `OVSGT_WORKERS`, by default 6 a GPU."""
-        return int(os.environ.get("OVSGT_WORKERS", 6 if self.device.type == "cuda" else 0))
+        return _count("OVSGT_WORKERS", 6 if self.device.type == "cuda" else 0)
 
     def share(self, items: Any) -> Any:
         """This process's items. Each item goes to exactly one process, with no padding."""
@@ -49,6 +50,8 @@ class Distributed:
         return tensor
 
     def sum_array(self, array: np.ndarray) -> np.ndarray:
+        if self.world_size == 1:  # Apple's MPS could not hold an array of float64.
+            return array
         return self.sum(torch.from_numpy(array).to(self.device)).cpu().numpy()
 
     def gather(self, value: T) -> list[T]:
@@ -61,6 +64,18 @@ class Distributed:
     def progress(self, items: Iterable[T] | None, label: str, **options: Any) -> "tqdm[T]":
         return progress(items, label, shown=self.is_main, **options)
 
+    def announce(self, precision: Precision) -> None:
+        """Say, once for all processes, where and how the stage computes."""
+        if self.is_main:
+            announce(self.device, precision, self.world_size)
+
+
+def _count(variable: str, default: int) -> int:
+    value = os.environ.get(variable) or str(default)
+    if not value.isdecimal():
+        raise InputError(f"{variable}={value}: not a count; give a whole number, or unset it")
+    return int(value)
+
 
 @contextmanager
 def launch(module: str) -> Iterator[Distributed]:
@@ -68,10 +83,9 @@ def launch(module: str) -> Iterator[Distributed]:
 
     `OVSGT_PROCESSES` overrides the count, and `OVSGT_LAUNCHER` the whole torchrun command.
     """
-    device = default_device()
     if "LOCAL_RANK" not in os.environ:
-        gpus = torch.cuda.device_count() if device == torch.device("cuda") else 1
-        processes = int(os.environ.get("OVSGT_PROCESSES", gpus))
+        gpus = torch.cuda.device_count() if requested_device() == torch.device("cuda") else 1
+        processes = _count("OVSGT_PROCESSES", gpus)
         launcher = shlex.split(os.environ.get("OVSGT_LAUNCHER", ""))
         if processes > 1 and not launcher:
             launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=1"]
@@ -79,11 +93,9 @@ def launch(module: str) -> Iterator[Distributed]:
             launcher += ["--local-addr=127.0.0.1", f"--nproc-per-node={processes}"]
         if launcher:
             raise SystemExit(subprocess.call([*launcher, "-m", module]))
-        yield Distributed(device)
+        yield Distributed(default_device())
         return
-    if device.type == "cuda":
-        device = torch.device("cuda", int(os.environ["LOCAL_RANK"]))
-        torch.cuda.set_device(device)
+    device = default_device(int(os.environ["LOCAL_RANK"]))
     # The launcher ends all ranks when one dies; the long timeout lets a slow rank finish.
     backend = distributed.get_default_backend_for_device(device)
     distributed.init_process_group(backend, timeout=timedelta(hours=2))
