@@ -13,10 +13,11 @@
 set -euo pipefail
 
 export HF_HUB_OFFLINE=1  # Run `ovsgt fetch` once beforehand.
-export OVSGT_LAUNCHER="srun torchrun --nnodes=$SLURM_NNODES --nproc-per-node=gpu
+# srun does not inherit --cpus-per-task from the job.
+export OVSGT_LAUNCHER="srun --cpus-per-task=$SLURM_CPUS_PER_TASK
+  torchrun --nnodes=$SLURM_NNODES --nproc-per-node=gpu
   --rdzv-backend=c10d --rdzv-endpoint=$(hostname):29500 --rdzv-id=$SLURM_JOB_ID"
 
 trap 'scontrol requeue "$SLURM_JOB_ID"' USR1  # Shortly before the time limit.
-dvc config --local core.hardlink_lock true    # For NFS.
 dvc repro &
 wait $!
