@@ -164,7 +164,8 @@ def test_no_pickle_is_read(folder, route):
     assert "safetensors" in refusal(folder)
 
 
-def test_a_model_s_own_code_is_not_run(folder):
+def test_no_code_comes_with_a_model(folder):
+    assert not load(folder).use_kernels
     (folder / "own.py").write_text("raise SystemExit")
     classes = {"AutoConfig": "own.Config", "AutoModel": "own.Model"}
     (folder / "config.json").write_text(json.dumps({"model_type": "own", "auto_map": classes}))

@@ -40,6 +40,7 @@ def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
         if not issubclass(loader, transformers.PreTrainedModel | _BaseAutoModelClass):
             return loader.from_pretrained(folder, **options)
         options |= {"use_safetensors": True, "ignore_mismatched_sizes": True}
+        options |= {"use_kernels": False}  # They are compiled code from the Hub, for a GPU.
         model, report = loader.from_pretrained(
             folder, output_loading_info=True, **{"dtype": "float32"} | options
         )
