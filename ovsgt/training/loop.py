@@ -6,12 +6,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
+from torch.optim.swa_utils import AveragedModel
 from torch.utils.data import DataLoader, Dataset
 
 from ovsgt.core.errors import InputError
@@ -23,6 +24,10 @@ from ovsgt.runtime.distributed import Distributed
 CHECKPOINT_STEPS = 200
 WARM_UP = 0.05
 RECENCY = 4  # In the average of the weights, step t counts about as t ** RECENCY.
+# In fp16, a step that overflows is skipped and halves the loss scale. Training has diverged if
+# this many steps in a row overflow, or if so many have that the scale is this small.
+OVERFLOWS_IN_A_ROW = 3
+SMALLEST_SCALE = 1e-4
 
 
 @params
@@ -37,6 +42,11 @@ class LoopParams:
     clip_norm: Positive
     precision: Precision
     average: bool = False
+
+
+class Fit(NamedTuple):
+    history: list[dict[str, float]]  # Each epoch's figures.
+    best: int  # The epoch whose weights were kept, counted from 1.
 
 
 class Examples(Dataset[Any], ABC):
@@ -56,9 +66,11 @@ class Examples(Dataset[Any], ABC):
                 np.random.default_rng([seed, epoch]).permutation(self.images),
             )
         images = self.dist.share(self._order[position * size : (position + 1) * size])
-        return self.example(
-            images, np.random.default_rng([seed, epoch, position + 1, self.dist.rank])
-        )
+        random = np.random.default_rng([seed, epoch, position + 1, self.dist.rank])
+        try:
+            return self.example(images, random)
+        except (InputError, OSError) as error:
+            return error  # Raised in a loader's worker, it would get a traceback for a message.
 
     @abstractmethod
     def example(self, images: np.ndarray, random: np.random.Generator) -> Any:
@@ -98,45 +110,63 @@ def _rate(step: int, steps: int, params: LoopParams) -> float:
     return params.learning_rate * warm * (1 + math.cos(math.pi * step / steps)) / 2
 
 
+def _optimiser(objective: Objective, params: LoopParams) -> torch.optim.Optimizer:
+    """With a group of weights for each share of the learning rate."""
+    shares = {
+        w: objective.rate(name) for name, w in objective.named_parameters() if w.requires_grad
+    }
+    groups = [
+        {"params": [weight for weight in shares if shares[weight] == share], "share": share}
+        for share in sorted(set(shares.values()))
+    ]
+    kind = torch.optim.AdamW if params.optimiser == "adamw" else torch.optim.Adam
+    return kind(groups, params.learning_rate, weight_decay=params.weight_decay, fused=True)
+
+
+def _average(means: Any, weights: Any, steps: Tensor | int) -> None:
+    torch._foreach_lerp_(means, weights, (RECENCY + 1) / (int(steps) + RECENCY + 1))
+
+
 def fit(
     objective: Objective,
     examples: Examples,
     checkpoint: Path,
     label: str,
     validate: Callable[[], float] | None = None,
-) -> list[dict[str, float]]:
-    """Train `objective`, going on from `checkpoint` if it exists, and return each epoch's figures.
+) -> Fit:
+    """Train `objective`, going on from `checkpoint` if it exists.
 
     The weights left in place are those that `validate` rated highest, or else the last. With
     `params.average`, an epoch's weights are their running mean.
     """
     params, dist, device = examples.loop, examples.dist, examples.dist.device
     precision = resolve(params.precision, device)
-    trained: list[Tensor] = [weight for weight in objective.parameters() if weight.requires_grad]
-    shares: dict[Tensor, float] = {
-        w: objective.rate(name) for name, w in objective.named_parameters()
-    }
-    groups = [
-        {"params": [weight for weight in trained if shares[weight] == share], "share": share}
-        for share in sorted({shares[weight] for weight in trained})
-    ]
-    kind = torch.optim.AdamW if params.optimiser == "adamw" else torch.optim.Adam
-    optimiser = kind(groups, params.learning_rate, weight_decay=params.weight_decay, fused=True)
+    trained = [weight for weight in objective.parameters() if weight.requires_grad]
+    averaged = nn.ParameterList(trained if params.average else [])
+    means = AveragedModel(averaged, multi_avg_fn=_average)
+    optimiser = _optimiser(objective, params)
     scaler = torch.GradScaler(device.type, enabled=precision == "fp16")
     weights = torch.tensor(list(objective.weights.values()), device=device)
-    stateful: dict[str, Any] = {"model": objective, "optimiser": optimiser, "scaler": scaler}
+    stateful: dict[str, Any] = {
+        "model": objective,
+        "means": means,
+        "optimiser": optimiser,
+        "scaler": scaler,
+    }
 
     state: dict[str, Any] = {
         "step": 0,
-        "terms": torch.zeros_like(weights),
+        "terms": torch.zeros_like(weights),  # Summed over this epoch's steps,
+        "counted": weights.new_zeros(()),  # which are this many without those that overflowed.
+        "overflows": weights.new_zeros(()),  # In a row, up to now.
         "history": [],
-        "best": None,
-        "means": [weight.detach().clone() for weight in trained if params.average],
+        "best": params.epochs,
     }
     if checkpoint.exists():
         state = torch.load(checkpoint, map_location=device, weights_only=True)
         for name, part in stateful.items():
-            part.load_state_dict(state.pop(name))
+            if saved := state.pop(name):  # The scaler has no state unless that run was in fp16.
+                part.load_state_dict(saved)
     module = (
         objective
         if dist.world_size == 1
@@ -154,70 +184,86 @@ def fit(
         generator=torch.Generator(),
     )
     bar = dist.progress(loader, label, total=steps, initial=todo.start, unit="step")
-    terms = torch.zeros_like(weights)
     for step, example in enumerate(bar, start=todo.start):
+        if isinstance(example, Exception):
+            raise example
         if step == state["step"]:  # Seeding after each checkpoint makes a resumed run the same.
             torch.manual_seed(np.random.default_rng([params.seed, step, dist.rank]).integers(2**63))
             objective.train()
         for group in optimiser.param_groups:
             group["lr"] = group["share"] * _rate(step, steps, params)
         optimiser.zero_grad()
-        terms += backward(module, example, weights, scaler, precision, dist)
+        terms = dist.sum(backward(module, example, weights, scaler, precision, dist))
         scaler.unscale_(optimiser)
-        nn.utils.clip_grad_norm_(trained, params.clip_norm, foreach=True)
+        nn.utils.clip_grad_norm_(trained, params.clip_norm)
         scaler.step(optimiser)
         scaler.update()
         if params.average:
-            with torch.no_grad():
-                torch._foreach_lerp_(state["means"], trained, (RECENCY + 1) / (step + RECENCY + 1))
+            means.update_parameters(averaged)
+        overflowed = ~terms.isfinite().all() & scaler.is_enabled()
+        state["terms"] += terms.masked_fill(overflowed, 0)
+        state["counted"] += ~overflowed
+        state["overflows"] = (state["overflows"] + 1) * overflowed
 
-        # Only here does the host wait for the device.
         epoch, position = divmod(step + 1, examples.steps)
-        if position % CHECKPOINT_STEPS == 0:
-            state["step"], state["terms"] = step + 1, state["terms"] + dist.sum(terms)
-            terms.zero_()
-            if not all(tensor.isfinite().all() for tensor in (state["terms"], *trained)):
+        if position % CHECKPOINT_STEPS == 0:  # Reading a figure makes the host wait for the device.
+            state["step"] = step + 1
+            if _has_diverged(state, trained, scaler):
                 raise InputError(
                     f"{label}: the loss is not finite by step {step + 1}, and no model is saved; "
                     "lower learning_rate or set precision=fp32"
                 )
             if position == 0:
-                _swap(trained, state["means"])
-                bar.set_postfix(
-                    _end_epoch(objective.eval(), state, epoch, examples.steps, validate)
-                )
-                _swap(trained, state["means"])
+                rating = {}
+                if validate:
+                    _swap(averaged, means)
+                    rating["validation"] = _keep_if_best(objective, state, epoch, validate)
+                    _swap(averaged, means)
+                bar.set_postfix(_end_epoch(objective, state, epoch, rating))
             if dist.is_main:
                 parts = {name: part.state_dict() for name, part in stateful.items()}
                 torch.save(state | parts, buffer := io.BytesIO())  # torch garbles a disk's errors.
                 files.write_bytes(checkpoint, buffer.getvalue())
-    objective.load_state_dict(state["best"])
+    if validate:
+        objective.load_state_dict(state["best_weights"])
+    else:
+        _swap(averaged, means)
     objective.eval()
-    return state["history"]
+    return Fit(state["history"], state["best"])
+
+
+def _has_diverged(state: dict[str, Any], trained: Sequence[Tensor], scaler: Any) -> bool:
+    finite = all(tensor.isfinite().all() for tensor in (state["terms"], *trained))
+    stuck = state["overflows"] >= OVERFLOWS_IN_A_ROW or scaler.get_scale() < SMALLEST_SCALE
+    return not finite or stuck
 
 
 @torch.no_grad()
-def _swap(weights: Sequence[Tensor], means: Sequence[Tensor]) -> None:
-    """Exchange the weights with their means, if there are any."""
-    for weight, mean in zip(weights, means, strict=False):
-        own = weight.clone()
-        weight.copy_(mean)
-        mean.copy_(own)
+def _swap(first: nn.Module, second: nn.Module) -> None:
+    """Exchange two modules' weights."""
+    for a, b in zip(first.parameters(), second.parameters(), strict=True):
+        own = a.clone()
+        a.copy_(b)
+        b.copy_(own)
+
+
+def _keep_if_best(
+    objective: Objective, state: dict[str, Any], epoch: int, validate: Callable[[], float]
+) -> float:
+    """Rate the present weights. Of equally good epochs, the later is kept."""
+    objective.eval()
+    rating = validate()
+    if all(rating >= row["validation"] for row in state["history"]):
+        state["best"], state["best_weights"] = epoch, deepcopy(objective.state_dict())
+    return rating
 
 
 def _end_epoch(
-    objective: Objective,
-    state: dict[str, Any],
-    epoch: int,
-    steps: int,
-    validate: Callable[[], float] | None,
+    objective: Objective, state: dict[str, Any], epoch: int, rating: dict[str, float]
 ) -> dict[str, float]:
-    terms = dict(zip(objective.weights, (state["terms"] / steps).tolist(), strict=True))
-    figures = {"loss": sum(objective.weights[name] * term for name, term in terms.items())}
-    if validate:
-        figures["validation"] = validate()
-    if not validate or all(figures["validation"] >= row["validation"] for row in state["history"]):
-        state["best"] = deepcopy(objective.state_dict())
+    terms = dict(zip(objective.weights, (state["terms"] / state["counted"]).tolist(), strict=True))
+    figures = {"loss": sum(objective.weights[name] * term for name, term in terms.items())} | rating
     state["history"].append({"epoch": epoch} | figures | terms)
-    state["terms"] = torch.zeros_like(state["terms"])
+    state["terms"].zero_()
+    state["counted"].zero_()
     return figures
