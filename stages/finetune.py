@@ -16,14 +16,15 @@ if __name__ == "__main__":
         params, root = read_params(FinetuneParams, "finetune"), Path(section("data")["root"])
         check_watched("finetune", params.model)
         with launch("stages.finetune") as dist:
+            dist.announce(params.precision)
             data = files.load(ANNOTATIONS, Annotations)
             photos = [files.stamp(root / photo) for photo in data.photos if photo]
-            key = fingerprint([params, hub.revision(params.model), photos], ANNOTATIONS)
+            key = fingerprint([params, hub.fingerprint(params.model), photos], ANNOTATIONS)
             with scratch("finetune", key, dist.is_main) as folder:
-                history = finetune(data, root, params, DETECTOR, dist=dist, scratch=folder)
+                history, best = finetune(data, root, params, DETECTOR, dist=dist, scratch=folder)
             if dist.is_main:
-                best = max(reversed(history), key=lambda row: row["validation"])
+                ceiling = history[best - 1]["validation"]
                 print(
-                    f"Kept epoch {best['epoch']}, whose ceiling on validation is "
-                    f"{best['validation']:.1f}. To use it, set detector.model={DETECTOR}"
+                    f"Kept epoch {best}, whose ceiling on validation is "
+                    f"{ceiling:.1f}. To use it, set detector.model={DETECTOR}"
                 )

@@ -1,6 +1,9 @@
+import pickle
+
 import numpy as np
 import pytest
 import torch
+from safetensors.torch import save_file
 
 from ovsgt.core.errors import InputError
 from ovsgt.data.photos import read_photo
@@ -27,7 +30,7 @@ def settings(model, **changes):
 def test_each_family_learns_and_gives_a_folder_that_detects(root, tmp_path, family):
     data, out = read(root), tmp_path / "out"
     params = settings(tiny.detector(tmp_path / "start", family), epochs=8)
-    history = finetune(data, root, params, out, dist=CPU, scratch=tmp_path)
+    history, _ = finetune(data, root, params, out, dist=CPU, scratch=tmp_path)
     assert history[-1]["loss"] < 0.95 * history[0]["loss"]
     detector = Detector(DetectorParams(model=str(out), short_side=64, precision="fp32"), CPU.device)
     assert detector.classes == [data.names[n] for n in np.unique(data.take(data.split(0)).labels)]
@@ -44,6 +47,52 @@ def test_known_classes_keep_their_weights_whatever_their_new_place(tmp_path, fam
     old = load_detector(folder)(pixel_values=pixels).logits
     new = with_names(folder, ["kite", "dining table", "person"])(pixel_values=pixels).logits
     assert torch.allclose(new, old[..., [1, 2, 0, 3][: old.shape[-1]]], atol=1e-5)
+
+
+@pytest.mark.parametrize("family", FAMILIES[1:])
+@torch.no_grad()
+def test_a_new_class_of_a_sigmoid_detector_starts_unlikely(tmp_path, family):
+    model = with_names(str(tiny.detector(tmp_path, family)), ["kite", "yak"])
+    chances = model(pixel_values=torch.rand(1, 3, 96, 96)).logits[..., 1].sigmoid()
+    assert chances.mean().item() == pytest.approx(0.01, rel=0.3)
+
+
+@pytest.mark.parametrize("heads", ["copies", "refined", "two-stage"])
+@torch.no_grad()
+def test_a_deformable_detr_may_store_a_class_head_for_each_layer(tmp_path, heads):
+    options = {"with_box_refine": heads != "copies", "two_stage": heads == "two-stage"}
+    folder = tiny.detector(tmp_path / "a", "deformable_detr", two_stage_num_proposals=12, **options)
+    weights = {name: w.clone() for name, w in load_detector(str(folder)).state_dict().items()}
+    for name, weight in weights.items():
+        if heads != "copies" and "class_embed" in name:
+            torch.manual_seed(int(name.split(".")[-2]))
+            weight.normal_()
+    save_file(weights, folder / "model.safetensors")
+    pixels = torch.rand(1, 3, 96, 96)
+    old = load_detector(str(folder))(pixel_values=pixels).logits
+    with_names(str(folder), ["kite", "yak", "zebra", "person"]).save_pretrained(tmp_path / "b")
+    new = load_detector(str(tmp_path / "b"))(pixel_values=pixels).logits
+    torch.testing.assert_close(new[..., [3, 0]], old[..., :2])
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_an_overflow_gives_the_loop_a_step_to_skip_and_leaves_no_trace(root, tmp_path, family):
+    params, data = settings(tiny.detector(tmp_path, family)), read(root)
+    preprocess = Preprocessor(params, CPU.device)
+    examples = PhotoExamples(data, root, preprocess, params, CPU)
+    model = with_names(params.model, [data.names[n] for n in examples.names])
+    objective = finetuning.DetectionObjective(model, preprocess, 1).train()
+    preprocess.std *= 0
+    loss, _ = objective(*examples[0])
+    loss.backward()
+    assert all(w.grad.isnan().all() for w in model.parameters() if w.requires_grad)
+    assert all(buffer.isfinite().all() for buffer in model.buffers())
+
+
+def test_examples_can_be_sent_to_a_spawned_worker(root, tiny_detr):
+    params = settings(tiny_detr)
+    examples = PhotoExamples(read(root), root, Preprocessor(params, CPU.device), params, CPU)
+    torch.testing.assert_close(pickle.loads(pickle.dumps(examples))[1], examples[1])
 
 
 def test_a_mirrored_photo_has_mirrored_boxes(root, tiny_detr):

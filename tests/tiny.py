@@ -6,7 +6,7 @@ import torch
 import transformers as hf
 
 
-def detector(folder, family="detr", seed=0):
+def detector(folder, family="detr", seed=0, **changes):
     torch.manual_seed(seed)
     backbone = hf.RTDetrResNetConfig if family == "rt_detr" else hf.ResNetConfig
     stages = backbone(
@@ -20,7 +20,7 @@ def detector(folder, family="detr", seed=0):
         options |= {"encoder_in_channels": [16, 24, 32], "encoder_hidden_dim": 32}
         options |= {"decoder_in_channels": [32] * 3}
         processor = hf.RTDetrImageProcessor(size={"height": 96, "width": 96})
-    config = hf.AutoConfig.for_model(family, backbone_config=stages, **options)
+    config = hf.AutoConfig.for_model(family, backbone_config=stages, **options | changes)
     model = hf.AutoModelForObjectDetection.from_config(config)
     for name, buffer in model.named_buffers():
         if name.endswith(("running_mean", "running_var")):

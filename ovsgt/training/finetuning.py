@@ -1,6 +1,9 @@
 """Fine-tune a DETR-family detector on a data set's boxes, with transformers' own loss."""
 
+import math
+import re
 from collections.abc import Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -20,9 +23,11 @@ from ovsgt.evaluation.metrics import image_weights
 from ovsgt.runtime import files
 from ovsgt.runtime.device import autocast, resolve
 from ovsgt.runtime.distributed import Distributed
-from ovsgt.training.loop import Examples, LoopParams, Objective, fit
+from ovsgt.training.loop import Examples, Fit, LoopParams, Objective, fit
 
 MAX_VALIDATION_PHOTOS = 1000
+NEW_CLASS_CHANCE = 0.01  # Of a sigmoid at the start, as in the focal loss's paper.
+NOT_FINITE = re.compile("boxes1 must be in|invalid numeric entries|cost matrix is infeasible")
 
 
 @params
@@ -89,11 +94,30 @@ class DetectionObjective(Objective):
                 {"class_labels": labels[owners == n], "boxes": cxcywh[owners == n]}
                 for n in range(len(pixels))
             ]
-            values = self.preprocess.normalise(pixels) * mask[:, None]
-            output = self.model(values, mask, labels=targets, output_hidden_states=True)
-            loss = loss + output.loss + sum(self._early_losses(output, targets))
+            statistics = [buffer.clone() for buffer in self._statistics()]
+            found = self._loss(self.preprocess.normalise(pixels) * mask[:, None], mask, targets)
+            if found.isfinite():
+                loss = loss + found
+            else:  # The loop skips this step or stops. Either way, it must leave no trace.
+                loss = loss * math.nan
+                for buffer, before in zip(self._statistics(), statistics, strict=True):
+                    buffer.copy_(before)
         count = loss.new_full([1], len(labels))  # transformers' loss is a mean over the boxes.
         return loss * count, count
+
+    def _statistics(self) -> list[Tensor]:
+        """What a forward pass changes: the running figures of RT-DETR's batch norms."""
+        norms = (module for module in self.modules() if isinstance(module, nn.BatchNorm2d))
+        return [buffer for norm in norms for buffer in norm.buffers()]
+
+    def _loss(self, values: Tensor, mask: Tensor, targets: list[dict[str, Tensor]]) -> Tensor:
+        try:
+            output = self.model(values, mask, labels=targets, output_hidden_states=True)
+            return output.loss + sum(self._early_losses(output, targets))
+        except ValueError as error:  # transformers' matchers raise where other losses give NaN.
+            if not NOT_FINITE.search(str(error)):
+                raise
+            return torch.tensor(math.nan)
 
     def _early_losses(self, output: Any, targets: list[dict[str, Tensor]]) -> Iterator[Tensor]:
         """The loss of each decoder layer but the last, unless the model has added them itself."""
@@ -117,22 +141,35 @@ def _photos(data: Annotations, split: int) -> np.ndarray:
 
 def with_names(source: str, names: list[str]) -> Any:
     """The detector with new classes. A class that it had keeps its weights, as "no object" does."""
-    old = load_detector(source)
-    classes = [words.normalise(old.config.id2label[c]) for c in range(old.config.num_labels)]
-    labels = {"id2label": dict(enumerate(names)), "label2id": {n: c for c, n in enumerate(names)}}
+    model = load_detector(source)
+    config, has_sigmoids = model.config, model.config.model_type != "detr"
+    classes = [words.normalise(config.id2label[c]) for c in range(config.num_labels)]
+    rows = (*words.lookup(names, classes).tolist(), len(classes))
+    bias = math.log(NEW_CLASS_CHANCE / (1 - NEW_CLASS_CHANCE)) if has_sigmoids else 0
+
+    @cache  # Heads that shared their weights go on sharing them.
+    def take(old: Tensor, rows: tuple[int, ...]) -> nn.Parameter:
+        """Some rows of a head's weight or bias. -1 asks for a new one."""
+        kept = torch.tensor(rows[: len(names) + len(old) - len(classes)])
+        new = old.detach()[kept]
+        new[kept < 0] = bias if old.ndim == 1 else 0.01 * torch.randn_like(new[kept < 0])
+        return nn.Parameter(new)
+
+    for name, layer in model.named_modules():
+        is_head = "class_" in name or name.endswith("score_head")
+        if is_head and isinstance(layer, nn.Linear | nn.Embedding):
+            # A two-stage Deformable DETR has one more head, whose first row rates all proposals.
+            proposes = name.endswith(f"class_embed.{config.decoder_layers}")
+            for kind, old in list(layer.named_parameters()):
+                setattr(layer, kind, take(old, (0, *rows[1:]) if proposes else rows))
+            if isinstance(layer, nn.Linear):
+                layer.out_features = len(layer.weight)
+            else:
+                layer.num_embeddings, layer.padding_idx = len(layer.weight), len(names)
+    config.id2label, config.label2id = dict(enumerate(names)), {n: c for c, n in enumerate(names)}
     # In the original DETR this flag changes what the decoder computes; see `_early_losses`.
-    auxiliary = old.config.auxiliary_loss or old.config.model_type != "detr"
-    new = load_detector(source, ignore_mismatched_sizes=True, auxiliary_loss=auxiliary, **labels)
-    indices = np.append(words.lookup(names, classes), len(classes))
-    for name, layer in old.named_modules():
-        head = "class_" in name or name.endswith("score_head")
-        if head and isinstance(layer, nn.Linear | nn.Embedding):
-            for before, after in zip(
-                layer.parameters(), new.get_submodule(name).parameters(), strict=True
-            ):
-                rows = np.flatnonzero(indices[: len(after)] >= 0)
-                after.data[rows] = before.data[indices[rows]]
-    return new
+    config.auxiliary_loss |= has_sigmoids
+    return model
 
 
 @torch.no_grad()
@@ -163,15 +200,15 @@ def finetune(
     *,
     dist: Distributed,
     scratch: Path,
-) -> list[dict[str, float]]:
-    """Write the epoch with the best ceiling on validation to `out`. Returns each one's figures."""
+) -> Fit:
+    """Write the epoch with the best ceiling on validation to `out`."""
     _photos(data, VALIDATION)
     preprocess = Preprocessor(params, dist.device)
     examples = PhotoExamples(data, root, preprocess, params, dist)
     torch.manual_seed(params.seed)
     model = with_names(params.model, [data.names[n] for n in examples.names])
     model.to(dist.device, memory_format=torch.channels_last)
-    history = fit(
+    result = fit(
         DetectionObjective(model, preprocess, params.backbone_rate),
         examples,
         scratch / "detector.pt",
@@ -180,7 +217,7 @@ def finetune(
     )
     if dist.is_main:
         with files.atomic(out) as partial:
-            model.to(memory_format=torch.contiguous_format).save_pretrained(partial)
+            model.to("cpu", memory_format=torch.contiguous_format).save_pretrained(partial)
             preprocess.processor.save_pretrained(partial)
-            pd.DataFrame(history).round(4).to_csv(partial / "training.csv", index=False)
-    return history
+            pd.DataFrame(result.history).round(4).to_csv(partial / "training.csv", index=False)
+    return result
