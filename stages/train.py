@@ -12,6 +12,7 @@ from ovsgt.model.network import Network
 from ovsgt.model.transformer import ModelParams
 from ovsgt.runtime import files
 from ovsgt.runtime.distributed import launch
+from ovsgt.training.loop import Fit
 from ovsgt.training.losses import LossParams
 from ovsgt.training.namer import NamingParams
 from ovsgt.training.run import Recipe, TrainParams, train
@@ -37,12 +38,11 @@ def read_recipe() -> Recipe:
     )
 
 
-def save(network: Network, history: list[dict[str, float]]) -> None:
+def save(network: Network, fit: Fit) -> None:
     network.save(MODEL)
-    curves = pd.DataFrame(history).round(4).to_csv(index=False, lineterminator="\n")
+    curves = pd.DataFrame(fit.history).round(4).to_csv(index=False, lineterminator="\n")
     files.write_text(METRICS / "training.csv", curves)
-    best = max(reversed(history), key=lambda row: row["validation"])
-    print(f"Kept epoch {best['epoch']}, the best on validation")
+    print(f"Kept epoch {fit.best}, the best on validation")
 
 
 if __name__ == "__main__":
@@ -58,6 +58,6 @@ if __name__ == "__main__":
             start = sorted(Path(recipe.train.init).glob("model.*"))
             key = fingerprint([recipe, detections], ANNOTATIONS, GRAPHS, TEXT, *start)
             with scratch("train", key, dist.is_main) as folder:
-                network, history = train(dataset, text, recipe, dist=dist, scratch=folder)
+                network, fit = train(dataset, text, recipe, dist=dist, scratch=folder)
                 if dist.is_main:
-                    save(network, history)
+                    save(network, fit)

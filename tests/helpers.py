@@ -110,7 +110,8 @@ class Workspace:
         scratch = self.folder / "scratch"
         if not keep:
             files.remove(scratch)
-        return train(self.dataset, self.text, recipe(overrides), dist=dist, scratch=scratch)
+        network, fit = train(self.dataset, self.text, recipe(overrides), dist=dist, scratch=scratch)
+        return network, fit.history
 
 
 def random_boxes(random, count):

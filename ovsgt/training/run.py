@@ -22,7 +22,7 @@ from ovsgt.model.transformer import ModelParams
 from ovsgt.runtime.device import resolve
 from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.examples import ExampleParams, RelationExamples
-from ovsgt.training.loop import fit
+from ovsgt.training.loop import Fit, fit
 from ovsgt.training.losses import LossParams
 from ovsgt.training.namer import NamingParams, fit_namer, name_training_boxes
 from ovsgt.training.objective import RelationObjective
@@ -150,7 +150,7 @@ def summarise(network: Network, examples: RelationExamples) -> None:
 
 def train(
     dataset: GraphDataset, text: TextEmbeddings, recipe: Recipe, *, dist: Distributed, scratch: Path
-) -> tuple[Network, list[dict[str, float]]]:
+) -> tuple[Network, Fit]:
     """The network of the best epoch on validation, and every epoch's figures."""
     network = new_network(dataset, text, recipe, dist)
     if network.card.knows_photos:
@@ -161,7 +161,7 @@ def train(
     held_out = text.predicates[words.lookup(network.card.held_out, dataset.annotations.predicates)]
     objective = RelationObjective(network, recipe.loss, torch.from_numpy(held_out).to(dist.device))
     examples = RelationExamples(dataset, network.card, named, recipe.train, dist)
-    history = fit(
+    result = fit(
         objective,
         examples,
         scratch / "relations.pt",
@@ -169,4 +169,4 @@ def train(
         lambda: validation_recall(network, dataset, text, dist),
     )
     summarise(network, examples)
-    return network, history
+    return network, result
