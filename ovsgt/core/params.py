@@ -1,5 +1,6 @@
 """Typed, validated params. Each class lives beside the code that it configures."""
 
+from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar, cast, dataclass_transform
 
 import pydantic
@@ -32,9 +33,22 @@ def parse(cls: type[T], values: Any, section: str) -> T:
         cause = fault["msg"].removeprefix("Value error, ")
         if not fault["loc"]:
             raise InputError(f"params {section}: {cause}") from None
-        name = f"{section}.{fault['loc'][0]}"
+        name = ".".join([section, *_keys(fault, values)])
         if fault["type"] == "missing":
             raise InputError(f"param {name} is missing: add it") from None
-        if fault["type"] == "unexpected_keyword_argument":
+        if fault["type"] in ("unexpected_keyword_argument", "extra_forbidden"):
             raise InputError(f"param {name} is unknown: remove it or correct its name") from None
         raise InputError(f"param {name} is {fault['input']!r}: {cause}") from None
+
+
+def _keys(fault: Any, values: Any) -> Iterator[str]:
+    """The keys that lead to a fault. Pydantic puts the names of a union's members among them."""
+    for depth, key in enumerate(fault["loc"], 1):
+        if isinstance(values, dict) and key in values:
+            values = values[key]
+            yield str(key)
+        elif fault["type"] == "missing" and depth == len(fault["loc"]):
+            yield str(key)
+        elif isinstance(values, list) and isinstance(key, int) and isinstance(values[key], dict):
+            values = values[key]
+            yield str(key)
