@@ -14,7 +14,7 @@ from ovsgt.project.tables.printed import COLUMNS, PRINTED
 from ovsgt.project.tables.rows import Plan
 from tests import project
 from tests.helpers import REPOSITORY, small_demo
-from tests.project import run
+from tests.project import edit, run
 
 
 @pytest.fixture
@@ -28,11 +28,6 @@ def here(tmp_path, monkeypatch):
     small_demo(tmp_path / "data" / "demo", sizes=(1, 1, 1))
     monkeypatch.chdir(tmp_path)
     return tmp_path
-
-
-def edit(path, old, new):
-    assert old in path.read_text()
-    path.write_text(path.read_text().replace(old, new))
 
 
 def names(*overrides):
@@ -79,7 +74,7 @@ def test_a_row_is_finished_only_for_its_present_code_params_and_data(here):
         ("[graph.k=10]", "[graph.k]", "is no override"),
         ("tables: [3], set: [graph.k=10]", "tables: [5]", "has no table 5"),
         ("seeds: 3", "seed: 3", "unknown field `seed`"),
-        ("  k10: ", "  tde: ", "tde is there twice"),
+        ("  k10: ", "  tde: ", 'duplicate key "tde"'),
         ("  k10: ", "  ../k10: ", "tables.yaml: Expected"),
         ("baseline_of: full", "baseline_of: whole", "names no row whole"),
     ],
@@ -90,21 +85,69 @@ def test_a_mistake_in_the_rows_is_named_before_anything_runs(here, old, new, mes
         names()
 
 
-def test_each_format_gives_the_mean_the_spread_and_the_protocol(here):
-    edit(here / "tables.yaml", "label: OV-SGT,", "label: '=50% a_b & c|d',")
-    plan = Plan(["1"], [], 1)
+def write(*overrides, table="1"):
+    """Write one table from made-up results."""
 
     def full(run):
         value = 10.0 * (run.params["train.seed"] + 1)
-        figures = {p + c: value + n for n, p in enumerate(["", "top3-", "novel-"]) for c in COLUMNS}
+        prefixes = "", "top3-", "novel-", "seen-"
+        figures = {p + c: value + n for n, p in enumerate(prefixes) for c in COLUMNS}
         task = {"images": 1234, "model": figures, "frequency": dict.fromkeys(figures, 5.0)}
+        tasks = {"predcls": task} | dict.fromkeys(["sgcls", "sgdet"], task | {"images": 56})
         models = {"detector": {"model": "/models/ours"}, "text": {"model": "maker/clip"}}
         held_out = ["on"] if run.params["train.holdout"] else []
-        return models | {"precision": "fp32", "held_out": held_out, "test": {"predcls": task}}
+        return models | {"precision": "fp32", "held_out": held_out, "test": tasks}
 
+    plan = Plan([table], overrides, 1)
     (path,) = layout.write(plan, {run.name: full(run) for run in plan.runs})
+    return path
+
+
+def test_tables_of_other_data_or_settings_get_a_folder_of_their_own(here):
+    other = shutil.copytree(here / "data" / "demo", here / "other" / "demo")
+    first = write()
+    assert first == layout.FOLDER / "demo" / "table-1.md" == write(f"data.root={other}")
+    assert write(table="3").parent == first.parent
+    shutil.copy(other / "images" / "val-000.png", other / "images" / "test-000.png")
+    others = [write("train.epochs=1"), write(f"data.root={other}")]
+    assert len({first, *others}) == 3 and write() == first
+
+    (first.parent / layout.SETTINGS).unlink()  # As release 0.2.0 left its tables.
+    assert write() not in (first, *others)
+    shutil.rmtree(first.parent)
+    assert write("train.epochs=1") == others[0]
+
+
+def test_folders_reach_an_experiment_by_absolute_path_and_are_read_through_links(here):
+    (here / "my model").mkdir()
+    (here / "my model" / "link").symlink_to(here / "presets")
+    values = yaml.safe_load((here / "params.yaml").read_text())
+    values["encode"] = {"encoders": ["detr", "dinov2:my model"]}
+    (here / "params.yaml").write_text(yaml.safe_dump(values))
+    before = names()
+    assert f"encode.encoders=['detr','dinov2:{here}/my model']" in Plan([], [], 1).runs[0].overrides
+    os.utime(here / "presets" / "untrained", (0, 0))
+    assert names() != before
+
+
+def test_a_table_without_the_preset_says_so_and_can_show_the_trained_predicates(here):
+    row = {"label": "A", "tables": ["own"], "preset": False, "seen": True}
+    rows = {"a": row | {"set": ["train.holdout=0.2"]}}
+    rows["b"] = {"label": "B", "tables": ["own"], "baseline_of": "a"}
+    values = {"preset": "presets/paper.txt", "tables": {"own": "Own"}, "rows": rows}
+    (here / "tables.yaml").write_text(yaml.safe_dump(values))
+    path = write("data.max_names=3", f"train.init={here}/presets", table="own")
+    caption = "Rows start from params.yaml. Unless a row sets its own: "
+    assert caption + r"data.max\_names=3, train.init=presets." in path.read_text()
+    assert 'A, on the trained predicates",13.00' in path.with_suffix(".csv").read_text()
+
+
+def test_each_format_gives_the_mean_the_spread_and_the_protocol(here):
+    edit(here / "tables.yaml", "label: OV-SGT,", "label: '=50% a_b & c|d',")
+    path = write()
     markdown, latex = path.read_text(), path.with_suffix(".tex").read_text()
-    assert "1,234 test images of demo. Detector ours, text encoder maker/clip" in markdown
+    assert "of demo: 1,234 for PredCls; 56 for SGCls, SGDet. Detector ours, text" in markdown
+    assert "except these, from params.yaml: Our defaults." in markdown
     assert r"=50% a\_b & c\|d" in markdown and "21.0 ± 10.0" in markdown
     assert r"=50\% a\_b \& c\textbar{}d & 20.0 $\pm$ 10.0" in latex
     rows = list(csv.DictReader(path.with_suffix(".csv").read_text().splitlines()))
@@ -121,7 +164,8 @@ def test_tables_detect_once_go_on_after_a_failure_and_leave_the_workspace(
     def write_rows(k):
         rows = {"a": {"label": "A", "tables": [1]}}
         rows["b"] = {"label": "B", "tables": [1], "set": [f"graph.k={k}"]}
-        values = {"preset": "presets/paper.txt", "tables": {1: "Two rows"}, "rows": rows}
+        rows["c"] = rows["b"] | {"set": [f"graph.k={k}", "evaluate.balance=0.5"]}
+        values = {"preset": "presets/paper.txt", "tables": {1: "Three rows"}, "rows": rows}
         (tmp_path / "tables.yaml").write_text(yaml.safe_dump(values))
 
     def tables(*arguments, check=True):
@@ -138,14 +182,15 @@ def test_tables_detect_once_go_on_after_a_failure_and_leave_the_workspace(
     assert "param graph.k is 'many'" in tables(check=False).stderr
     write_rows(2)
     project.commit(tmp_path)
-    assert tables("--devices", "cpu,cpu").stdout.count("Running demo-") == 1
+    assert tables("--devices", "cpu,cpu").stdout.count("Running demo-") == 2
     assert "Running" not in tables().stdout
 
     logs = "".join(log.read_text() for log in tmp_path.glob(".scratch/tables/*.log"))
-    assert logs.count("Running stage 'detect'") == 1
+    assert logs.count("Running stage 'detect'") == 1 and logs.count("Running stage 'train'") == 2
     status = run(tmp_path, "git", "status", "--porcelain", "--untracked-files").stdout.split()
-    assert status[1::2] == [f"metrics/tables/demo/table-1.{end}" for end in ("csv", "md", "tex")]
-    with (tmp_path / status[1]).open() as file:
+    written = "settings.json", "table-1.csv", "table-1.md", "table-1.tex"
+    assert status[1::2] == [f"metrics/tables/demo/{name}" for name in written]
+    with (tmp_path / status[3]).open() as file:
         a, b, *_ = csv.DictReader(file)
     command = "dvc", "metrics", "diff", a["experiments"], b["experiments"], "--json", "--all"
     figures = json.loads(run(tmp_path, *command).stdout)["metrics/recall.json"]["predcls.R@50"]

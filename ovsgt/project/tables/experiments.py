@@ -13,11 +13,13 @@ from typing import Any
 import joblib
 
 from ovsgt.core.errors import InputError
-from ovsgt.project import init as project
+from ovsgt.project.run import DVC, environment
 from ovsgt.project.tables.rows import Plan, Run, code_digest
 from ovsgt.runtime import files
 
 LOGS = Path(".scratch/tables")
+# The last stage that reads photos, and the params that lead up to it.
+SHARED_STAGE, SHARED_PARAMS = "detect", ("data.", "detector.", "encode.")
 
 
 def _git(*arguments: str) -> str:
@@ -47,24 +49,23 @@ def results(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
 
 
 def _remove(name: str) -> None:
-    subprocess.run([*project.DVC, "exp", "remove", "--quiet", name], check=True)
+    subprocess.run([*DVC, "exp", "remove", "--quiet", name], check=True)
 
 
 def _experiment(
     plan: Plan, run: Run, name: str, starting: threading.Lock, target: str, **variables: str
 ) -> None:
     """Reproduce `target`. DVC stashes the workspace as it starts, so starts take turns."""
-    command = [*project.DVC, "exp", "run", "--temp", "--name", name, target]
+    command = [*DVC, "exp", "run", "--temp", "--name", name, target]
     command += [part for override in run.overrides for part in ("-S", override)]
-    # Rows that differ only in scoring must not share a checkpoint while they run side by side.
+    # Rows with equal inputs must not share a checkpoint while they run side by side.
     scratch = Path(os.environ.get("OVSGT_SCRATCH", LOGS), name)
-    environment = project.environment() | variables
-    environment |= {"PYTHONUNBUFFERED": "1", "OVSGT_SCRATCH": str(scratch.resolve())}
+    variables |= {"PYTHONUNBUFFERED": "1", "OVSGT_SCRATCH": str(scratch.resolve())}
     log, start = LOGS / f"{name}.log", time.monotonic()
     with starting, log.open("wb") as file:
         plan.check_unchanged()
         print(f"Running {name}; its output goes to {log}", flush=True)
-        process = subprocess.Popen(command, stdout=file, stderr=file, env=environment)
+        process = subprocess.Popen(command, stdout=file, stderr=file, env=environment() | variables)
         while process.poll() is None and b"Reproducing experiment" not in log.read_bytes():
             time.sleep(0.1)
     if process.wait() or name not in finished():
@@ -79,19 +80,26 @@ def _experiment(
 
 
 def run_all(plan: Plan, runs: Sequence[Run], devices: Sequence[str]) -> None:
-    """Keep one run on each device, "" being all GPUs. After a failure, no more are started."""
+    """Keep one run on each device, "" being all GPUs. After a failure, no more are started.
+
+    Runs that train the same model follow one another, and find it in DVC's run cache.
+    """
     LOGS.mkdir(parents=True, exist_ok=True)
-    starting, waiting = threading.Lock(), list(runs)
+    starting, stopped = threading.Lock(), threading.Event()
+    groups: dict[str, list[Run]] = {}
+    for run in runs:
+        groups.setdefault(run.training(), []).append(run)
+    waiting = iter(groups.values())
     if len(devices) > 1:
         # Else each device would detect for itself. The rows find the result in DVC's run cache.
         inputs = {
-            repr([v for p, v in run.params.items() if p.startswith(("data.", "detector."))]): run
+            repr([v for p, v in run.params.items() if p.startswith(SHARED_PARAMS)]): run
             for run in runs
         }
         for key, run in inputs.items():
             name = f"detect-{files.digest(key)[:6]}"
             if name not in finished():
-                _experiment(plan, run, name, starting, "detect")
+                _experiment(plan, run, name, starting, SHARED_STAGE)
             _remove(name)
 
     def work(device: str) -> None:
@@ -99,14 +107,14 @@ def run_all(plan: Plan, runs: Sequence[Run], devices: Sequence[str]) -> None:
         threads = os.environ.get("OMP_NUM_THREADS", str(cores))
         variables = {"OVSGT_DEVICE": device, "OMP_NUM_THREADS": threads} if device else {}
         try:
-            while waiting:
-                run = waiting.pop(0)
+            for run in (run for group in waiting for run in group if not stopped.is_set()):
                 _experiment(plan, run, run.name, starting, "evaluate", **variables)
-        finally:
-            waiting.clear()
+        except BaseException:
+            stopped.set()
+            raise
 
     with ThreadPoolExecutor(len(devices)) as pool:
         try:
             list(pool.map(work, devices))
         finally:
-            waiting.clear()
+            stopped.set()

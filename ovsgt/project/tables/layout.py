@@ -2,6 +2,7 @@
 
 import csv
 import io
+import json
 import re
 import statistics
 from collections.abc import Iterator, Sequence
@@ -13,11 +14,14 @@ from typing import Any
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
 from ovsgt.evaluation.labels import TASKS, as_cell
+from ovsgt.project.params import PARAMS
 from ovsgt.project.tables.printed import COLUMNS, PRINTED
-from ovsgt.project.tables.rows import PATHS, Plan
+from ovsgt.project.tables.rows import Plan
 from ovsgt.runtime import files
 
 FOLDER = Path("metrics/tables")
+SETTINGS = "settings.json"
+HELD_OUT = {"novel-": ", on the held-out predicates", "seen-": ", on the trained predicates"}
 PROTOCOLS = {"standard protocol": "", "the paper's top-3 protocol": "top3-"}
 SHORT = {"2": ("R@50", "R@100")}  # The paper's Table 2 has only these columns.
 
@@ -49,18 +53,36 @@ def _lines(plan: Plan, table: str, results: Results) -> Iterator[Line]:
                 row, runs = plan.file.rows[name], [run.name for run in plan.runs_of(name)]
                 if task not in results[runs[0]]["test"]:
                     continue
-                novel = bool(results[runs[0]]["held_out"]) and not row.baseline_of
                 kind = "frequency" if row.baseline_of else "model"
                 seeds = [results[run]["test"][task][kind] for run in runs]
-                keys = {column: prefix + "novel-" * novel + column for column in COLUMNS}
-                figures = {c: [s[key] for s in seeds] for c, key in keys.items() if key in seeds[0]}
-                label = row.label + ", on the held-out predicates" * novel
-                yield Line(title, protocol, label, figures, runs)
+                parts = [""]
+                if results[runs[0]]["held_out"] and not row.baseline_of:
+                    parts = ["novel-", "seen-"] if row.seen else ["novel-"]
+                for part in parts:
+                    keys = {c: key for c in COLUMNS if (key := prefix + part + c) in seeds[0]}
+                    if figures := {c: [seed[key] for seed in seeds] for c, key in keys.items()}:
+                        label = row.label + HELD_OUT.get(part, "")
+                        yield Line(title, protocol, label, figures, runs)
     for data, rows in PRINTED.get(table, {}).items():
         for name in (name for name in plan.tables[table] if name in rows):
             figures = {c: [x] for c, x in zip(COLUMNS, rows[name], strict=False) if x is not None}
             protocol = f"as printed in the paper, on {data}"
             yield Line("SGDet", protocol, plan.file.rows[name].label, figures)
+
+
+def _short(override: str) -> str:
+    """An override with only the name of each folder that it gives by an absolute path."""
+    return re.sub(r"(?<=[=:'\"])/[^,]*/(?=[^,\]])", "", override)
+
+
+def _start(plan: Plan, table: str) -> str:
+    """Which of a table's rows start from the preset."""
+    rows = [plan.file.rows[name] for name in plan.tables[table]]
+    plain = [r.label for r in rows if not plan.file.rows.get(r.baseline_of or "", r).preset]
+    if len(plain) == len(rows):
+        return f"Rows start from {PARAMS}"
+    preset = f"Rows start from {', '.join([plan.file.preset, *plan.file.set])}"
+    return f"{preset}, except these, from {PARAMS}: {'; '.join(plain)}" if plain else preset
 
 
 def _caption(plan: Plan, table: str, results: Results) -> str:
@@ -72,16 +94,21 @@ def _caption(plan: Plan, table: str, results: Results) -> str:
         names = (Path(v).name if Path(v).is_absolute() else v for v in map(str, values))
         return " or ".join(dict.fromkeys(names))
 
-    images = each(f"{f['test']['predcls']['images']:,}" for f in full)
-    changed = [o for o in plan.overrides if not o.startswith(("data.", "train.epochs=", *PATHS))]
+    counts: dict[str, list[str]] = {}  # The tasks that have each number of images.
+    for task, title in TASKS.items():
+        if count := each(f"{f['test'][task]['images']:,}" for f in full if task in f["test"]):
+            counts.setdefault(count, []).append(title)
+    images = "; ".join(f"{count} for {', '.join(titles)}" for count, titles in counts.items())
+    given = "data.root=", "train.epochs=", "detector.model=", "text.model="
+    changed = [_short(o) for o in plan.overrides if not o.startswith(given)]
     sentences = [
-        f"{plan.titles[table]}. Recall in percent on the {images} test images of "
-        f"{each(run.params['data.root'] for run in runs)}",
+        f"{plan.titles[table]}. Recall in percent on the test images of "
+        f"{each(run.params['data.root'] for run in runs)}: {images}",
         f"Detector {each(f['detector']['model'] for f in full)}, "
         f"text encoder {each(f['text']['model'] for f in full)}, "
         f"{each(run.params['train.epochs'] for run in runs)} epochs "
         f"in {each(f['precision'] for f in full)}",
-        f"Rows start from {', '.join([plan.file.preset, *plan.file.set])}, except our defaults",
+        _start(plan, table),
     ]
     if changed:
         sentences.append(f"Unless a row sets its own: {', '.join(changed)}")
@@ -138,11 +165,23 @@ def _csv(lines: list[Line], columns: Sequence[str]) -> str:
     return text.getvalue()
 
 
+def _claim(plan: Plan) -> Path:
+    """The folder named after the data, or a longer name if other settings have taken that."""
+    settings = json.dumps(plan.settings(), indent=2, sort_keys=True, default=str) + "\n"
+    plain, longer = FOLDER / plan.data, FOLDER / f"{plan.data}-{files.digest(settings)[:6]}"
+    record = plain / SETTINGS
+    ours = record.read_text("utf-8") == settings if record.exists() else not any(plain.glob("*"))
+    folder = plain if ours and not longer.exists() else longer
+    files.write_text(folder / SETTINGS, settings)
+    return folder
+
+
 def write(plan: Plan, results: Results) -> Iterator[Path]:
-    """Write each table under a folder named after the data, and yield its Markdown file."""
+    """Write each table into the folder of the plan's data and settings. Yields its Markdown."""
+    folder = _claim(plan)
     for table in plan.tables:
         lines, caption = list(_lines(plan, table, results)), _caption(plan, table, results)
-        path, columns = FOLDER / plan.data / f"table-{table}.md", SHORT.get(table, COLUMNS)
+        path, columns = folder / f"table-{table}.md", SHORT.get(table, COLUMNS)
         files.write_text(path, _markdown(f"Table {table}", caption, lines, columns))
         files.write_text(path.with_suffix(".csv"), _csv(lines, columns))
         files.write_text(path.with_suffix(".tex"), _latex(caption, lines, columns))

@@ -1,6 +1,5 @@
 """`tables.yaml`, and the experiments that it asks for."""
 
-import os
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,16 +7,17 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import msgspec
-import yaml
 from hydra.core.override_parser.overrides_parser import OverridesParser
 from hydra.core.override_parser.types import Quote, QuotedString
 from hydra.errors import HydraException
 
 from ovsgt.core.errors import InputError, some
+from ovsgt.project import folders, release
+from ovsgt.project.deps import CODE
+from ovsgt.project.params import dotted, read_yaml
 from ovsgt.runtime import files
 
 ROWS = Path("tables.yaml")
-PATHS = ("data.root", "detector.model", "text.model", "train.init")
 
 Name = Annotated[str, msgspec.Meta(pattern=r"^\w[\w-]*\Z")]
 
@@ -28,6 +28,7 @@ class Row(msgspec.Struct, forbid_unknown_fields=True):
     set: list[str] = []
     seeds: Annotated[int, msgspec.Meta(ge=1)] = 1
     preset: bool = True
+    seen: bool = False  # With held-out predicates, add a line for the trained ones.
     baseline_of: Name | None = None  # Show the frequency baseline, on that row's object names.
 
 
@@ -47,42 +48,31 @@ class Run:
     params: dict[str, Any]  # All of them, by dotted name.
     overrides: list[str]
 
-
-class _UniqueKeys(yaml.SafeLoader):
-    """A copied row that kept its name must not silently replace the first."""
-
-    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
-        keys = [key.value for key, _ in node.value]
-        if twice := [key for key in keys if keys.count(key) > 1]:
-            raise yaml.YAMLError(f"{twice[0]} is there twice")
-        return super().construct_mapping(node, deep)
+    def training(self) -> str:
+        """A name that runs share if they differ only in how their model is evaluated."""
+        return files.digest([p for p in self.params.items() if not p[0].startswith("evaluate.")])
 
 
-def _read(path: Path, shape: Any) -> Any:
-    if not path.exists():
-        raise InputError(f"no {path} here; run `ovsgt init .` first")
-    with files.open_text(path) as file:
-        try:
-            return msgspec.convert(yaml.load(file, _UniqueKeys), shape)
-        except (yaml.YAMLError, msgspec.ValidationError) as error:
-            raise InputError(f"{path}: {' '.join(str(error).split())}; correct it") from None
+def _read_rows() -> RowsFile:
+    try:
+        return msgspec.convert(read_yaml(ROWS), RowsFile)
+    except msgspec.ValidationError as error:
+        raise InputError(f"{ROWS}: {error}; correct it") from None
 
 
-def _files(path: Path) -> list[Path]:
-    found = (Path(folder, name) for folder, _, names in os.walk(path) for name in names)
-    return sorted(p for p in found if "__pycache__" not in p.parts) if path.is_dir() else [path]
-
-
-def read_params() -> dict[str, Any]:
-    sections = _read(Path("params.yaml"), dict[str, dict[str, Any]])
-    return {f"{s}.{name}": value for s in sections for name, value in sections[s].items()}
+def _literal(value: str | list[str]) -> str:
+    """Text, or a list of texts, as an override spells it."""
+    if isinstance(value, list):
+        return f"[{','.join(map(_literal, value))}]"
+    return QuotedString(value, Quote.single).with_quotes()
 
 
 def code_digest() -> str:
     """Of `dvc.yaml` and of all the code that its stages depend on."""
-    stages = _read(Path("dvc.yaml"), dict[str, Any])["stages"].values()
+    stages = read_yaml(Path("dvc.yaml"))["stages"].values()
     deps = sorted({dep for stage in stages for dep in stage.get("deps", [])})
-    paths = [path for d in deps if d.startswith(("ovsgt/", "stages/")) for path in _files(Path(d))]
+    code = (Path(dep) for dep in deps if dep.startswith(CODE) or dep.endswith(".py"))
+    paths = [path for dep in code for path in folders.all_files(dep)]
     return files.digest([list(stages), *(path.read_bytes() for path in paths)])
 
 
@@ -90,9 +80,10 @@ class Plan:
     """The chosen tables, and the runs that their rows need."""
 
     def __init__(self, names: Sequence[str], overrides: Sequence[str], seeds: int) -> None:
-        self.file: RowsFile = _read(ROWS, RowsFile)
-        self.overrides, self.params, self.code = overrides, read_params(), code_digest()
-        self._stamps: dict[str, str] = {}
+        release.check()
+        self.file, self.seeds = _read_rows(), seeds
+        self.overrides, self.params, self.code = overrides, dotted(), code_digest()
+        self._stamps: dict[Path, str] = {}
         with files.open_text(Path(self.file.preset)) as file:
             self._preset = re.findall(r"^-S\s+(.*\S)", file.read(), re.MULTILINE)
 
@@ -111,7 +102,7 @@ class Plan:
         )
         for name in needed.keys() - rows.keys():
             raise InputError(f"{ROWS}: baseline_of names no row {name}; correct it")
-        self.data = Path(os.path.abspath(self._layer(overrides)[0]["data.root"])).name  # noqa: PTH100
+        self.data = Path(str(folders.absolute(self._layer(overrides)[0]["data.root"]))).name
         self.runs = [
             self._run(name, seed) for name in needed for seed in range(max(rows[name].seeds, seeds))
         ]
@@ -142,22 +133,33 @@ class Plan:
         if not Path(root := str(params["data.root"])).is_dir():
             raise InputError(f"{root}: no such folder; set data.root to the data set's folder")
         # An experiment runs in a copy of the project, which lacks whatever git doesn't track.
-        folders = {p: os.path.abspath(str(params[p])) for p in PATHS}  # noqa: PTH100
-        folders = {param: path for param, path in folders.items() if Path(path).is_dir()}
-        for param, path in folders.items():
-            params[param] = path
-            last[param] = f"{param}={QuotedString(path, Quote.single).with_quotes()}"
-            if path not in self._stamps:
-                self._stamps[path] = files.digest(list(map(files.stamp, _files(Path(path)))))
+        inputs: list[str] = []
+        for param in (param for param in folders.PARAMS if folders.named(params.get(param))):
+            params[param] = folders.absolute(params[param])
+            last[param] = f"{param}={_literal(params[param])}"
+            inputs += map(self._stamp, folders.named(params[param]))
         used = {param: v for param, v in params.items() if not param.startswith("finetune.")}
-        inputs = [self._stamps[path] for path in folders.values()]
         key = files.digest([self.code, sorted(used.items()), inputs])[:6]
         slug = re.sub(r"\W+", "-", self.data).strip("-") or "data"
         return Run(f"{slug}-{name}-{params['train.seed']}-{key}", name, params, [*last.values()])
+
+    def _stamp(self, folder: Path) -> str:
+        if folder not in self._stamps:
+            self._stamps[folder] = files.digest(list(map(files.stamp, folders.all_files(folder))))
+        return self._stamps[folder]
+
+    def settings(self) -> dict[str, Any]:
+        """What all rows start from. A folder goes by its content, wherever it lies."""
+        params = {
+            p: v for p, v in self._layer(self.overrides)[0].items() if not p.startswith("finetune.")
+        }
+        for param in (param for param in folders.PARAMS if param in params):
+            params[param] = folders.by_content(params[param])
+        return {"params": params, "preset": [*self._preset, *self.file.set], "seeds": self.seeds}
 
     def runs_of(self, row: str) -> list[Run]:
         return [run for run in self.runs if run.row == (self.file.rows[row].baseline_of or row)]
 
     def check_unchanged(self) -> None:
-        if (code_digest(), read_params()) != (self.code, self.params):
+        if (code_digest(), dotted()) != (self.code, self.params):
             raise InputError("the code or params.yaml changed meanwhile; run this again")
