@@ -1,55 +1,76 @@
+# This file is yours to edit: `ovsgt init .` merges later releases into it.
 # Each stage depends on the modules that it imports and no others, so that an edit to a loss never
-# reruns the detector. tests/test_pipeline.py checks these lists.
+# reruns the detector. `python -m ovsgt.project.deps` rewrites those lists.
+# DVC's run cache skips a stage with `cache: false` under `outs`, but not under `plots` or `metrics`.
 stages:
+  release:
+    desc: After an upgrade, ask for `ovsgt init .` if the stages have changed.
+    cmd: python -m stages.release
+    deps: [stages]
+
   watch:
-    desc: Link to models that lie in folders, so that DVC notices when they change.
-    cmd: python -m stages.watch "detector=${detector.model}" "text=${text.model}"
+    desc: Link to folders that DVC would overlook, and keep data out of git.
+    cmd: python -m stages.watch data/watched "${data.root}" "${detector.model}" "${text.model}" "${train.init}"
     outs:
-      - data/watched/detector: {cache: false}
-      - data/watched/text: {cache: false}
+      - data/watched: {cache: false}
 
   prepare:
     desc: Read the data set, check it, and split it.
-    cmd: python -m stages.prepare
+    cmd:
+      - python -m stages.watch data/watched
+      - python -m stages.prepare
     params: [data]
     deps:
       - ${data.root}
-      - stages/prepare.py
-      - stages/common.py
+      - data/watched/data-1
+      - data/watched/data-2
+      - data/watched/data-3
+      - data/watched/data-4
       - ovsgt/core/boxes.py
-      - ovsgt/core/errors.py
-      - ovsgt/runtime/files.py
-      - ovsgt/data/formats
       - ovsgt/core/params.py
-      - ovsgt/data/photos.py
-      - ovsgt/data/prepare.py
       - ovsgt/core/ragged.py
       - ovsgt/core/scenes.py
       - ovsgt/core/words.py
+      - ovsgt/data/formats
+      - ovsgt/data/photos.py
+      - ovsgt/data/prepare.py
+      - ovsgt/project/params.py
+      - ovsgt/runtime/files.py
+      - stages/common.py
+      - stages/prepare.py
     outs: [data/annotations.h5]
 
   detect:
     desc: Run the frozen detector, and describe detected and annotated boxes.
     cmd:
+      - python -m stages.watch data/watched
       - python -m stages.check
       - python -m stages.detect
     params: [detector]
     deps:
       - ${data.root}
+      - data/watched/data-1
+      - data/watched/data-2
+      - data/watched/data-3
+      - data/watched/data-4
       - data/annotations.h5
-      - data/watched/detector
-      - stages/detect.py
-      - stages/common.py
-      - ovsgt/detection
-      - ovsgt/core/errors.py
-      - ovsgt/runtime/files.py
-      - ovsgt/runtime/hub.py
+      - data/watched/detector-1
       - ovsgt/core/params.py
-      - ovsgt/data/photos.py
       - ovsgt/core/ragged.py
       - ovsgt/core/scenes.py
       - ovsgt/core/words.py
+      - ovsgt/data/photos.py
+      - ovsgt/detection/detr.py
+      - ovsgt/detection/features.py
+      - ovsgt/detection/run.py
+      - ovsgt/detection/store.py
+      - ovsgt/project/params.py
+      - ovsgt/runtime/device.py
       - ovsgt/runtime/distributed.py
+      - ovsgt/runtime/files.py
+      - ovsgt/runtime/hub.py
+      - stages/common.py
+      - stages/detect.py
     outs: [data/detections.h5]
 
   graphs:
@@ -59,42 +80,48 @@ stages:
     deps:
       - data/annotations.h5
       - data/detections.h5
-      - stages/graphs.py
-      - stages/common.py
       - ovsgt/core/boxes.py
-      - ovsgt/detection/store.py
-      - ovsgt/core/errors.py
-      - ovsgt/runtime/files.py
-      - ovsgt/graphs
       - ovsgt/core/params.py
       - ovsgt/core/ragged.py
       - ovsgt/core/scenes.py
       - ovsgt/core/words.py
+      - ovsgt/detection/store.py
+      - ovsgt/graphs/build.py
+      - ovsgt/graphs/matching.py
+      - ovsgt/graphs/structure.py
+      - ovsgt/project/params.py
+      - ovsgt/runtime/files.py
+      - stages/common.py
+      - stages/graphs.py
     outs: [data/graphs.h5]
 
   embed:
     desc: Embed predicates and object names.
-    cmd: python -m stages.embed
+    cmd:
+      - python -m stages.watch data/watched
+      - python -m stages.embed
     params: [text]
     deps:
       - data/annotations.h5
-      - data/watched/text
-      - stages/embed.py
-      - stages/common.py
-      - ovsgt/core/errors.py
-      - ovsgt/runtime/files.py
-      - ovsgt/runtime/hub.py
+      - data/watched/text-1
       - ovsgt/core/params.py
       - ovsgt/core/ragged.py
       - ovsgt/core/scenes.py
-      - ovsgt/encoders/text.py
       - ovsgt/core/words.py
-      - ovsgt/runtime/distributed.py
+      - ovsgt/encoders/text.py
+      - ovsgt/project/params.py
+      - ovsgt/runtime/device.py
+      - ovsgt/runtime/files.py
+      - ovsgt/runtime/hub.py
+      - stages/common.py
+      - stages/embed.py
     outs: [data/text.h5]
 
   train:
     desc: Fit the namer and the graph transformer.
-    cmd: python -m stages.train
+    cmd:
+      - python -m stages.watch data/watched
+      - python -m stages.train
     params: [model, naming, loss, train]
     deps:
       - data/annotations.h5
@@ -102,32 +129,50 @@ stages:
       - data/graphs.h5
       - data/text.h5
       - ${train.init}
-      - stages/train.py
-      - stages/common.py
       - ovsgt/core/boxes.py
-      - ovsgt/graphs/dataset.py
+      - ovsgt/core/params.py
+      - ovsgt/core/ragged.py
+      - ovsgt/core/scenes.py
+      - ovsgt/core/words.py
+      - ovsgt/decoding/counts.py
+      - ovsgt/decoding/new_words.py
+      - ovsgt/decoding/objects.py
+      - ovsgt/decoding/ranking.py
+      - ovsgt/decoding/scores.py
       - ovsgt/detection/features.py
       - ovsgt/detection/store.py
-      - ovsgt/core/errors.py
+      - ovsgt/encoders/text.py
       - ovsgt/evaluation/ceilings.py
       - ovsgt/evaluation/metrics.py
       - ovsgt/evaluation/tasks.py
-      - ovsgt/runtime/files.py
-      - ovsgt/graphs
-      - ovsgt/runtime/hub.py
-      - ovsgt/decoding/objects.py
-      - ovsgt/model
-      - ovsgt/core/params.py
-      - ovsgt/core/ragged.py
-      - ovsgt/decoding/ranking.py
-      - ovsgt/core/scenes.py
-      - ovsgt/encoders/text.py
-      - ovsgt/training
-      - ovsgt/core/words.py
+      - ovsgt/graphs/batch.py
+      - ovsgt/graphs/build.py
+      - ovsgt/graphs/dataset.py
+      - ovsgt/graphs/matching.py
+      - ovsgt/graphs/structure.py
+      - ovsgt/model/geometry.py
+      - ovsgt/model/namer.py
+      - ovsgt/model/network.py
+      - ovsgt/model/transformer.py
+      - ovsgt/model/unimp.py
+      - ovsgt/project/params.py
+      - ovsgt/runtime/device.py
       - ovsgt/runtime/distributed.py
+      - ovsgt/runtime/files.py
+      - ovsgt/runtime/hub.py
+      - ovsgt/training/examples.py
+      - ovsgt/training/loop.py
+      - ovsgt/training/losses.py
+      - ovsgt/training/namer.py
+      - ovsgt/training/objective.py
+      - ovsgt/training/run.py
+      - ovsgt/training/start.py
+      - stages/common.py
+      - stages/train.py
     outs:
       - data/model
-      - metrics/training.csv: {cache: false}
+    plots:
+      - metrics/training.csv: {cache: false, title: Training loss, x: epoch, y: loss}
 
   evaluate:
     desc: Score the model and the frequency baseline on validation and test.
@@ -139,44 +184,60 @@ stages:
       - data/graphs.h5
       - data/text.h5
       - data/model
-      - stages/evaluate.py
-      - stages/common.py
       - ovsgt/core/boxes.py
-      - ovsgt/graphs/dataset.py
+      - ovsgt/core/params.py
+      - ovsgt/core/ragged.py
+      - ovsgt/core/scenes.py
+      - ovsgt/core/words.py
+      - ovsgt/data/formats
+      - ovsgt/data/photos.py
+      - ovsgt/decoding/counts.py
+      - ovsgt/decoding/new_words.py
+      - ovsgt/decoding/objects.py
+      - ovsgt/decoding/ranking.py
+      - ovsgt/decoding/scores.py
       - ovsgt/detection/features.py
       - ovsgt/detection/store.py
-      - ovsgt/core/errors.py
-      - ovsgt/evaluation
+      - ovsgt/encoders/text.py
+      - ovsgt/evaluation/baseline.py
+      - ovsgt/evaluation/ceilings.py
+      - ovsgt/evaluation/export.py
+      - ovsgt/evaluation/gallery.py
+      - ovsgt/evaluation/labels.py
+      - ovsgt/evaluation/metrics.py
+      - ovsgt/evaluation/report.py
+      - ovsgt/evaluation/run.py
+      - ovsgt/evaluation/tasks.py
+      - ovsgt/graphs/batch.py
+      - ovsgt/graphs/build.py
+      - ovsgt/graphs/dataset.py
+      - ovsgt/graphs/matching.py
+      - ovsgt/graphs/structure.py
+      - ovsgt/model/geometry.py
+      - ovsgt/model/namer.py
+      - ovsgt/model/network.py
+      - ovsgt/model/transformer.py
+      - ovsgt/model/unimp.py
+      - ovsgt/project/params.py
+      - ovsgt/runtime/device.py
+      - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py
-      - ovsgt/data/formats
-      - ovsgt/graphs
       - ovsgt/runtime/hub.py
-      - ovsgt/decoding/objects.py
-      - ovsgt/model
-      - ovsgt/core/params.py
-      - ovsgt/data/photos.py
       - ovsgt/viz/drawing.py
       - ovsgt/viz/scene_graph.py
-      - ovsgt/core/ragged.py
-      - ovsgt/decoding/ranking.py
-      - ovsgt/core/scenes.py
-      - ovsgt/encoders/text.py
-      - ovsgt/core/words.py
-      - ovsgt/runtime/distributed.py
+      - stages/common.py
+      - stages/evaluate.py
     outs:
       - data/export
-      - data/gallery
       - metrics/confusions.csv: {cache: false}
       - metrics/full.json: {cache: false}
       - metrics/predicates.csv: {cache: false}
     metrics:
       - metrics/recall.json: {cache: false}
       - metrics/validation.json: {cache: false}
+    plots: [data/gallery]  # Among the plots below, `dvc exp save` would commit its photos.
 
 plots:
-  - Training loss:
-      x: epoch
-      y: {metrics/training.csv: loss}
   - Validation PredCls R@50 + mR@50:
       x: epoch
       y: {metrics/training.csv: validation}
@@ -190,4 +251,3 @@ plots:
       template: stages/plots/confusions.json
       x: predicted
       y: {metrics/confusions.csv: truth}
-  - data/gallery

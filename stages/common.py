@@ -7,10 +7,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-import yaml
-
-from ovsgt.core.errors import InputError
 from ovsgt.core.params import parse
+from ovsgt.project import release
+from ovsgt.project.params import sections
 from ovsgt.runtime import files
 
 T = TypeVar("T")
@@ -20,31 +19,17 @@ DETECTIONS = Path("data/detections.h5")
 GRAPHS = Path("data/graphs.h5")
 TEXT = Path("data/text.h5")
 MODEL = Path("data/model")
-WATCHED = Path("data/watched")
 METRICS = Path("metrics")
 
 
-def section(name: str) -> Any:
-    stages = Path("dvc.yaml"), Path(__file__).resolve().parents[1] / "dvc.yaml"
-    if len({path.read_text(encoding="utf-8") for path in stages}) > 1:
-        raise InputError("dvc.yaml is not that of the installed release; run `ovsgt init .`")
-    with files.open_text(Path("params.yaml")) as file:
-        try:
-            return yaml.safe_load(file)[name]
-        except (yaml.YAMLError, LookupError, TypeError):
-            raise InputError(f"params.yaml: no readable section {name}; restore it") from None
+def section(name: str) -> dict[str, Any]:
+    """One section of `params.yaml`. If it is missing, its params' defaults hold."""
+    release.check()
+    return sections().get(name, {})
 
 
 def read_params(cls: type[T], name: str) -> T:
     return parse(cls, section(name), name)
-
-
-def check_watched(name: str, model: str) -> None:
-    """A folder that appeared after `watch` ran has no links yet, so DVC would miss its changes."""
-    if Path(model, "model.safetensors").exists() and not any(WATCHED.glob(f"{name}/model.*")):
-        raise InputError(
-            f"{model} is newer than {WATCHED / name}; delete the latter, and run again"
-        )
 
 
 def fingerprint(params: object, *inputs: Path) -> str:

@@ -7,35 +7,42 @@ stages:
   watch:
     desc: Link to a starting model that lies in a folder, so that DVC notices when it changes.
     wdir: ..
-    cmd: python -m stages.watch "finetune=${finetune.model}"
+    cmd: python -m stages.watch finetune/watched "${finetune.model}"
     outs:
-      - data/watched/finetune: {cache: false}
+      - finetune/watched: {cache: false}
 
   finetune:
     desc: Teach the detector the data set's boxes and names.
     wdir: ..
-    cmd: python -m stages.finetune
+    cmd:
+      - python -m stages.watch finetune/watched
+      - python -m stages.finetune
     params: [finetune]
     deps:
       - ${data.root}
+      - data/watched/data-1
+      - data/watched/data-2
+      - data/watched/data-3
+      - data/watched/data-4
       - data/annotations.h5
-      - data/watched/finetune
-      - stages/finetune.py
-      - stages/common.py
+      - finetune/watched/model-1
       - ovsgt/core/boxes.py
-      - ovsgt/detection/detr.py
-      - ovsgt/detection/features.py
-      - ovsgt/core/errors.py
-      - ovsgt/evaluation/ceilings.py
-      - ovsgt/evaluation/metrics.py
-      - ovsgt/runtime/files.py
-      - ovsgt/training/finetuning.py
-      - ovsgt/runtime/hub.py
       - ovsgt/core/params.py
-      - ovsgt/data/photos.py
       - ovsgt/core/ragged.py
       - ovsgt/core/scenes.py
-      - ovsgt/training/loop.py
       - ovsgt/core/words.py
+      - ovsgt/data/photos.py
+      - ovsgt/detection/detr.py
+      - ovsgt/detection/features.py
+      - ovsgt/evaluation/ceilings.py
+      - ovsgt/evaluation/metrics.py
+      - ovsgt/project/params.py
+      - ovsgt/runtime/device.py
       - ovsgt/runtime/distributed.py
+      - ovsgt/runtime/files.py
+      - ovsgt/runtime/hub.py
+      - ovsgt/training/finetuning.py
+      - ovsgt/training/loop.py
+      - stages/common.py
+      - stages/finetune.py
     outs: [data/detector]

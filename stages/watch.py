@@ -1,26 +1,18 @@
-"""Make DVC notice when a model in a folder changes: `python -m stages.watch NAME=MODEL...`.
+"""`python -m stages.watch FOLDER`: renew the links through which DVC notices changed folders.
 
-A name on the Hub is no path, so a param such as `detector.model` cannot be a dependency. This
-links to the model's files from `data/watched/NAME`, and DVC reads through the links.
-
-The stage must have no `deps` or `params`, or the run cache would put old copies in their place.
+Further arguments only make DVC rerun the stage. It must have no `deps` or `params`, or the run
+cache would restore its folder without the links. The stages that read through the links run this
+again, in case a folder has appeared since.
 """
 
-import os
 import sys
 from pathlib import Path
 
 from ovsgt.core.errors import exit_on_error
-from ovsgt.runtime import files
-
-WATCHED = "model.safetensors", "config.json", "preprocessor_config.json"
+from ovsgt.project import release
+from ovsgt.project.watch import watch
 
 if __name__ == "__main__":
     with exit_on_error():
-        for name, _, model in (argument.partition("=") for argument in sys.argv[1:]):
-            with files.atomic(Path("data/watched", name)) as links:
-                links.mkdir()
-                (links / "README").write_bytes(b"Links to the model's files, if it is a folder.\n")
-                for path in filter(Path.is_file, (Path(model, file) for file in WATCHED)):
-                    target = path if path.is_absolute() else os.path.relpath(path, links)
-                    (links / path.name).symlink_to(target)
+        release.check()
+        watch(Path(sys.argv[1]))

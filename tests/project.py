@@ -20,6 +20,12 @@ ENVIRONMENT = os.environ | {
     "HF_HUB_OFFLINE": "1",
 }
 ENVIRONMENT.pop("PYTHONDONTWRITEBYTECODE", None)  # So that .dvcignore is put to the test.
+UP_TO_DATE = "Data and pipelines are up to date."
+
+
+def edit(path, old, new):
+    assert old in path.read_text()
+    path.write_text(path.read_text().replace(old, new))
 
 
 def run(folder, *command, check=True, **environment):
@@ -55,6 +61,7 @@ def create(folder, overrides):
         shutil.copy(REPOSITORY / name, folder / name)
     small_demo(folder / "data" / "demo")
     shutil.copy(REPOSITORY / "data" / ".gitignore", folder / "data")
+    shutil.copytree(REPOSITORY / "data" / "watched", folder / "data" / "watched", symlinks=True)
     configure(folder, overrides)
     run(folder, "git", "init")
     commit(folder)

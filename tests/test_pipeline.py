@@ -10,27 +10,20 @@ import yaml
 
 from ovsgt.core.words import read_words
 from ovsgt.evaluation.score import score
+from ovsgt.project.deps import derived
+from ovsgt.project.release import PIPELINES
 from tests import project, tiny
 from tests.helpers import REPOSITORY
-from tests.project import run, stages_run
+from tests.project import UP_TO_DATE, run, stages_run
 
 STAGES = yaml.safe_load((REPOSITORY / "dvc.yaml").read_text())["stages"]
-OPTIONAL = yaml.safe_load((REPOSITORY / "stages" / "finetune.yaml").read_text())["stages"]
-UP_TO_DATE = "Data and pipelines are up to date."
 
 
-@pytest.mark.parametrize("stage", sorted({*STAGES, *OPTIONAL} - {"watch"}))
-def test_a_stage_depends_on_the_modules_it_imports_and_no_others(stage):
-    code = f"import sys, stages.{stage}; print(*sys.modules)"
-    modules = run(REPOSITORY, sys.executable, "-c", code).stdout.split()
-    ours = [m.replace(".", "/") + ".py" for m in modules if m.startswith(("ovsgt.", "stages."))]
-    imported = [path for path in ours if (REPOSITORY / path).exists()]
-    deps = [
-        dep for dep in (STAGES | OPTIONAL)[stage]["deps"] if dep.startswith(("ovsgt", "stages"))
-    ]
-    assert [path for path in imported if not path.startswith(tuple(deps))] == []
-    assert [dep for dep in deps if not any(path.startswith(dep) for path in imported)] == []
-    assert ("torch" in modules) == (stage not in ("prepare", "graphs"))
+@pytest.mark.parametrize("name", PIPELINES)
+def test_stages_depend_on_the_modules_that_they_import(name, monkeypatch):
+    monkeypatch.chdir(REPOSITORY)
+    path = REPOSITORY / name
+    assert path.read_text() == derived(path), "run `python -m ovsgt.project.deps`"
 
 
 @pytest.fixture(scope="module")
@@ -115,15 +108,13 @@ def test_fine_tuning_runs_only_on_request_and_changed_weights_are_noticed(clone,
         "Kept epoch 1"
         in run(clone, sys.executable, "-m", "ovsgt", "finetune", OVSGT_PROCESSES="2").stdout
     )
-    assert "delete the latter" in run(clone, "dvc", "repro", "detect", check=False).stderr
-    shutil.rmtree(clone / "data" / "watched" / "detector")
-    assert stages_run(clone, "repro", "detect") == ["watch", "detect"]
-    assert stages_run(clone, "repro", "detect") == []
+    assert stages_run(clone, "repro", "detect") == ["detect"]
+    assert "detect" not in stages_run(clone, "repro", "detect")
 
     detections = (clone / "data" / "detections.h5").read_bytes()
     shutil.rmtree(clone / "data" / "detector")
     tiny.detector(clone / "data" / "detector", seed=1)
-    assert stages_run(clone, "repro", "detect") == ["watch", "detect"]
+    assert stages_run(clone, "repro", "detect") == ["detect"]
     assert (clone / "data" / "detections.h5").read_bytes() != detections
 
     shutil.rmtree(clone / "data" / "detector")

@@ -3,11 +3,9 @@
 import json
 import sys
 
-import yaml
-
 from ovsgt.project.init import init
 from tests import project
-from tests.helpers import DEMO, REPOSITORY, settings
+from tests.helpers import DEMO, REPOSITORY
 from tests.project import run, stages_run
 
 
@@ -27,8 +25,9 @@ def test_an_installed_wheel_predicts_and_lays_out_a_project(tmp_path):
     assert len(json.loads(found.stdout)["relations"]) == 2
     ovsgt("init", folder)
     assert "not empty" in ovsgt("init", site, check=False).stderr
-    assert stages_run(folder, "repro", "prepare") == ["prepare"]
+    assert stages_run(folder, "repro", "prepare") == ["watch", "prepare"]
     assert stages_run(folder, "repro", "prepare") == []
+    assert list(site.glob("ovsgt/project/release-0.2.0/data/.gitignore.shipped"))
     assert not list(site.rglob("dvc.lock"))
     project.commit(folder)
     with (site / "ovsgt" / "data" / "prepare.py").open("a") as file:
@@ -38,32 +37,14 @@ def test_an_installed_wheel_predicts_and_lays_out_a_project(tmp_path):
         file.write("# A later release.\n")
     assert "ovsgt init ." in run(folder, "dvc", "repro", "-f", "prepare", check=False).stderr
     ovsgt("init", folder)
-    assert stages_run(folder, "repro", "-f", "prepare") == ["prepare"]
+    assert stages_run(folder, "repro", "-f", "prepare") == ["watch", "prepare"]
 
 
-def test_init_upgrades_a_project_of_the_first_release_and_keeps_its_params(tmp_path):
+def test_dvc_compares_metrics_in_a_new_project(tmp_path):
     init(tmp_path)
-    old = (
-        (tmp_path / "params.yaml").read_text().partition("\nfinetune:")[0].replace("k: 20", "k: 7")
-    )
-    (tmp_path / "params.yaml").write_text(old)
-    for name in "tables.yaml", "dvc.yaml":
-        (tmp_path / name).unlink()
-    (tmp_path / "dvc.yaml").symlink_to(REPOSITORY / "dvc.yaml")
-    finetune = sys.executable, "-m", "ovsgt", "finetune"
-    assert "ovsgt init ." in run(tmp_path, *finetune, check=False).stderr
-    assert not (tmp_path / "finetune").exists()
-
-    init(tmp_path)
-    new = (tmp_path / "params.yaml").read_text()
-    assert yaml.safe_load(new) == settings({"graph.k": 7}) and new.startswith(old)
-    assert (tmp_path / "tables.yaml").exists()
     (tmp_path / "metrics").mkdir()
     (tmp_path / "metrics" / "recall.json").write_text('{"R": 1}')
     project.commit(tmp_path)
     (tmp_path / "metrics" / "recall.json").write_text('{"R": 3}')
     diff = json.loads(run(tmp_path, "dvc", "metrics", "diff", "--json").stdout)
     assert diff["metrics/recall.json"]["R"]["diff"] == 2
-
-    (tmp_path / "params.yaml").write_text(new.replace("facebook/detr-resnet-50", "data/detector"))
-    assert "start from a copy" in run(tmp_path, *finetune, check=False).stderr

@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from ovsgt.core.errors import exit_on_error
+from ovsgt.core.errors import exit_on_error, printable
 
 
 def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
@@ -13,7 +13,9 @@ def init(folder: Annotated[Path, typer.Argument(metavar="DIR")]) -> None:
     from ovsgt.project import init as project
 
     with exit_on_error():
-        project.init(folder)
+        conflicts = project.init(folder)
+    for conflict in conflicts:
+        print(printable(conflict))
     print(f"In {folder}, run `dvc repro`. For your own data, first set data.root in params.yaml.")
     print("For experiments with `dvc exp run`, first commit the project with git.")
 
@@ -50,7 +52,7 @@ def tables(
 
 def finetune() -> None:
     """Fine-tune the detector on the project's data, as a DVC stage that writes data/detector."""
-    from ovsgt.project import init as project
+    from ovsgt.project import run
 
     with exit_on_error():
-        raise SystemExit(project.finetune())
+        raise SystemExit(run.finetune())
