@@ -11,7 +11,6 @@ from ovsgt.runtime.distributed import launch
 from stages.common import (
     ANNOTATIONS,
     DETECTIONS,
-    check_watched,
     fingerprint,
     read_params,
     scratch,
@@ -21,7 +20,6 @@ from stages.common import (
 if __name__ == "__main__":
     with exit_on_error():
         params, root = read_params(DetectorParams, "detector"), Path(section("data")["root"])
-        check_watched("detector", params.model)
         with launch("stages.detect") as dist:
             annotations = files.load(ANNOTATIONS, Annotations)
             photos = [files.stamp(root / photo) for photo in annotations.photos if photo]

@@ -7,14 +7,13 @@ from ovsgt.core.scenes import Annotations
 from ovsgt.runtime import files, hub
 from ovsgt.runtime.distributed import launch
 from ovsgt.training.finetuning import FinetuneParams, finetune
-from stages.common import ANNOTATIONS, check_watched, fingerprint, read_params, scratch, section
+from stages.common import ANNOTATIONS, fingerprint, read_params, scratch, section
 
 DETECTOR = Path("data/detector")
 
 if __name__ == "__main__":
     with exit_on_error():
         params, root = read_params(FinetuneParams, "finetune"), Path(section("data")["root"])
-        check_watched("finetune", params.model)
         with launch("stages.finetune") as dist:
             data = files.load(ANNOTATIONS, Annotations)
             photos = [files.stamp(root / photo) for photo in data.photos if photo]
