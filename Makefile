@@ -14,6 +14,7 @@ lint: $(READY)
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/mypy
+	.venv/bin/lint-imports --no-cache
 
 # `dvc repro --dry` exits 0 even when dvc.lock is stale, so its verdict is read from its output.
 check-lock: $(READY)

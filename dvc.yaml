@@ -10,7 +10,7 @@ stages:
 
   watch:
     desc: Link to folders that DVC would overlook, and keep data out of git.
-    cmd: python -m stages.watch data/watched "${data.root}" "${detector.model}" "${text.model}" "${train.init}"
+    cmd: python -m stages.watch data/watched "${data.root}" "${detector.model}" "${text.model}" "${train.init}" ${encode}
     outs:
       - data/watched: {cache: false}
 
@@ -32,46 +32,98 @@ stages:
       - ovsgt/core/scenes.py
       - ovsgt/core/words.py
       - ovsgt/data/formats
+      - ovsgt/data/photo_list.py
       - ovsgt/data/photos.py
       - ovsgt/data/prepare.py
       - ovsgt/project/params.py
+      - ovsgt/runtime/cache.py
       - ovsgt/runtime/files.py
       - stages/common.py
       - stages/prepare.py
-    outs: [data/annotations.h5]
+    outs: [data/annotations.h5, data/photos.h5]
 
   detect:
-    desc: Run the frozen detector, and describe detected and annotated boxes.
+    desc: Find boxes in the photos.
     cmd:
       - python -m stages.watch data/watched
-      - python -m stages.check
+      - python -m stages.preflight
       - python -m stages.detect
     params: [detector]
     deps:
-      - ${data.root}
-      - data/watched/data-1
-      - data/watched/data-2
-      - data/watched/data-3
-      - data/watched/data-4
-      - data/annotations.h5
+      - data/photos.h5
       - data/watched/detector-1
+      - ovsgt/core/boxes.py
       - ovsgt/core/params.py
       - ovsgt/core/ragged.py
       - ovsgt/core/scenes.py
       - ovsgt/core/words.py
+      - ovsgt/data/photo_list.py
       - ovsgt/data/photos.py
       - ovsgt/detection/detr.py
-      - ovsgt/detection/features.py
+      - ovsgt/detection/passes.py
       - ovsgt/detection/run.py
+      - ovsgt/detection/source.py
+      - ovsgt/detection/sources
       - ovsgt/detection/store.py
       - ovsgt/project/params.py
+      - ovsgt/runtime/backbone.py
+      - ovsgt/runtime/cache.py
+      - ovsgt/runtime/code.py
       - ovsgt/runtime/device.py
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
+      - ovsgt/runtime/plugins.py
       - stages/common.py
       - stages/detect.py
     outs: [data/detections.h5]
+
+  encode:
+    desc: Describe each annotated and each detected box with a vector.
+    cmd:
+      - python -m stages.watch data/watched
+      - python -m stages.encode
+    params: [detector, encode]
+    deps:
+      - data/annotations.h5
+      - data/photos.h5
+      - data/detections.h5
+      - data/watched/detector-1
+      - data/watched/encoder-1
+      - data/watched/encoder-2
+      - data/watched/encoder-3
+      - ovsgt/core/boxes.py
+      - ovsgt/core/params.py
+      - ovsgt/core/ragged.py
+      - ovsgt/core/scenes.py
+      - ovsgt/core/words.py
+      - ovsgt/data/photo_list.py
+      - ovsgt/data/photos.py
+      - ovsgt/detection/detr.py
+      - ovsgt/detection/passes.py
+      - ovsgt/detection/run.py
+      - ovsgt/detection/source.py
+      - ovsgt/detection/sources
+      - ovsgt/detection/store.py
+      - ovsgt/encoders/pooling.py
+      - ovsgt/encoders/region.py
+      - ovsgt/encoders/regions
+      - ovsgt/encoders/run.py
+      - ovsgt/encoders/storage.py
+      - ovsgt/encoders/store.py
+      - ovsgt/project/params.py
+      - ovsgt/runtime/backbone.py
+      - ovsgt/runtime/cache.py
+      - ovsgt/runtime/code.py
+      - ovsgt/runtime/device.py
+      - ovsgt/runtime/distributed.py
+      - ovsgt/runtime/files.py
+      - ovsgt/runtime/hub.py
+      - ovsgt/runtime/plugins.py
+      - stages/common.py
+      - stages/detect.py
+      - stages/encode.py
+    outs: [data/features.h5]
 
   graphs:
     desc: Prune, encode positions (Eq. 4-6), and match detections to annotations (Eq. 3).
@@ -90,6 +142,7 @@ stages:
       - ovsgt/graphs/matching.py
       - ovsgt/graphs/structure.py
       - ovsgt/project/params.py
+      - ovsgt/runtime/cache.py
       - ovsgt/runtime/files.py
       - stages/common.py
       - stages/graphs.py
@@ -109,7 +162,10 @@ stages:
       - ovsgt/core/scenes.py
       - ovsgt/core/words.py
       - ovsgt/encoders/text.py
+      - ovsgt/encoders/word_cache.py
       - ovsgt/project/params.py
+      - ovsgt/runtime/cache.py
+      - ovsgt/runtime/code.py
       - ovsgt/runtime/device.py
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
@@ -125,7 +181,9 @@ stages:
     params: [model, naming, loss, train]
     deps:
       - data/annotations.h5
+      - data/photos.h5
       - data/detections.h5
+      - data/features.h5
       - data/graphs.h5
       - data/text.h5
       - ${train.init}
@@ -134,43 +192,50 @@ stages:
       - ovsgt/core/ragged.py
       - ovsgt/core/scenes.py
       - ovsgt/core/words.py
-      - ovsgt/decoding/counts.py
-      - ovsgt/decoding/new_words.py
-      - ovsgt/decoding/objects.py
-      - ovsgt/decoding/ranking.py
-      - ovsgt/decoding/scores.py
-      - ovsgt/detection/features.py
+      - ovsgt/data/photo_list.py
+      - ovsgt/data/seen.py
       - ovsgt/detection/store.py
+      - ovsgt/encoders/storage.py
+      - ovsgt/encoders/store.py
       - ovsgt/encoders/text.py
       - ovsgt/evaluation/ceilings.py
+      - ovsgt/evaluation/loop.py
       - ovsgt/evaluation/metrics.py
-      - ovsgt/evaluation/tasks.py
       - ovsgt/graphs/batch.py
       - ovsgt/graphs/build.py
       - ovsgt/graphs/dataset.py
       - ovsgt/graphs/matching.py
+      - ovsgt/graphs/ranking.py
       - ovsgt/graphs/structure.py
+      - ovsgt/model/card.py
+      - ovsgt/model/folder.py
       - ovsgt/model/geometry.py
       - ovsgt/model/namer.py
       - ovsgt/model/network.py
       - ovsgt/model/transformer.py
       - ovsgt/model/unimp.py
       - ovsgt/project/params.py
+      - ovsgt/runtime/cache.py
       - ovsgt/runtime/device.py
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
       - ovsgt/training/examples.py
+      - ovsgt/training/leaks.py
       - ovsgt/training/loop.py
       - ovsgt/training/losses.py
       - ovsgt/training/namer.py
       - ovsgt/training/objective.py
       - ovsgt/training/run.py
       - ovsgt/training/start.py
+      - ovsgt/training/validation.py
       - stages/common.py
       - stages/train.py
-    outs:
-      - data/model
+    outs:  # All of the model's folder but evaluation.json, which other params change.
+      - data/model/model.json
+      - data/model/model.safetensors
+      - data/model/pretrained
+      - data/model/seen.npy
     plots:
       - metrics/training.csv: {cache: false, title: Training loss, x: epoch, y: loss}
 
@@ -180,30 +245,40 @@ stages:
     params: [evaluate, data.root]
     deps:
       - data/annotations.h5
+      - data/photos.h5
       - data/detections.h5
+      - data/features.h5
       - data/graphs.h5
       - data/text.h5
-      - data/model
+      - data/model/model.json
+      - data/model/model.safetensors
+      - data/model/seen.npy
       - ovsgt/core/boxes.py
       - ovsgt/core/params.py
       - ovsgt/core/ragged.py
       - ovsgt/core/scenes.py
       - ovsgt/core/words.py
       - ovsgt/data/formats
+      - ovsgt/data/photo_list.py
       - ovsgt/data/photos.py
+      - ovsgt/data/seen.py
       - ovsgt/decoding/counts.py
+      - ovsgt/decoding/decoder.py
       - ovsgt/decoding/new_words.py
       - ovsgt/decoding/objects.py
-      - ovsgt/decoding/ranking.py
+      - ovsgt/decoding/params.py
       - ovsgt/decoding/scores.py
-      - ovsgt/detection/features.py
+      - ovsgt/decoding/settings.py
       - ovsgt/detection/store.py
+      - ovsgt/encoders/storage.py
+      - ovsgt/encoders/store.py
       - ovsgt/encoders/text.py
       - ovsgt/evaluation/baseline.py
       - ovsgt/evaluation/ceilings.py
       - ovsgt/evaluation/export.py
       - ovsgt/evaluation/gallery.py
       - ovsgt/evaluation/labels.py
+      - ovsgt/evaluation/loop.py
       - ovsgt/evaluation/metrics.py
       - ovsgt/evaluation/report.py
       - ovsgt/evaluation/run.py
@@ -212,13 +287,17 @@ stages:
       - ovsgt/graphs/build.py
       - ovsgt/graphs/dataset.py
       - ovsgt/graphs/matching.py
+      - ovsgt/graphs/ranking.py
       - ovsgt/graphs/structure.py
+      - ovsgt/model/card.py
+      - ovsgt/model/folder.py
       - ovsgt/model/geometry.py
       - ovsgt/model/namer.py
       - ovsgt/model/network.py
       - ovsgt/model/transformer.py
       - ovsgt/model/unimp.py
       - ovsgt/project/params.py
+      - ovsgt/runtime/cache.py
       - ovsgt/runtime/device.py
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py
@@ -228,6 +307,7 @@ stages:
       - stages/common.py
       - stages/evaluate.py
     outs:
+      - data/model/evaluation.json
       - data/export
       - metrics/confusions.csv: {cache: false}
       - metrics/full.json: {cache: false}

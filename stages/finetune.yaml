@@ -19,24 +19,23 @@ stages:
       - python -m stages.finetune
     params: [finetune]
     deps:
-      - ${data.root}
-      - data/watched/data-1
-      - data/watched/data-2
-      - data/watched/data-3
-      - data/watched/data-4
       - data/annotations.h5
+      - data/photos.h5
       - finetune/watched/model-1
       - ovsgt/core/boxes.py
       - ovsgt/core/params.py
       - ovsgt/core/ragged.py
       - ovsgt/core/scenes.py
       - ovsgt/core/words.py
+      - ovsgt/data/photo_list.py
       - ovsgt/data/photos.py
+      - ovsgt/data/seen.py
       - ovsgt/detection/detr.py
-      - ovsgt/detection/features.py
       - ovsgt/evaluation/ceilings.py
       - ovsgt/evaluation/metrics.py
       - ovsgt/project/params.py
+      - ovsgt/runtime/backbone.py
+      - ovsgt/runtime/cache.py
       - ovsgt/runtime/device.py
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py

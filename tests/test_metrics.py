@@ -8,6 +8,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from ovsgt.decoding.ranking import rank
 from typer.testing import CliRunner
 
 from benchmarks import plain_metrics
@@ -16,7 +17,6 @@ from ovsgt.core import ragged
 from ovsgt.core.errors import InputError
 from ovsgt.core.scenes import Scenes
 from ovsgt.data.formats.jsonl import read_scenes
-from ovsgt.decoding.ranking import rank
 from ovsgt.evaluation import metrics
 from ovsgt.evaluation.baseline import FrequencyBaseline
 from ovsgt.evaluation.ceilings import reachable

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 import yaml
 
-from ovsgt.core.words import read_words
+from ovsgt.data.word_lists import read_words
 from ovsgt.evaluation.score import score
 from ovsgt.project.deps import derived
 from ovsgt.project.release import PIPELINES

@@ -8,7 +8,7 @@ from torch.nn import functional as F
 from transformers import CLIPModel, CLIPTokenizer
 
 from ovsgt.core.errors import InputError
-from ovsgt.core.words import read_words
+from ovsgt.data.word_lists import read_words
 from ovsgt.encoders.text import TextEncoder, TextParams
 from ovsgt.runtime import hub
 from tests.helpers import CPU, section

@@ -3,7 +3,7 @@ import re
 import pytest
 
 from ovsgt.core.errors import InputError
-from ovsgt.core.words import read_words, split
+from ovsgt.data.word_lists import read_words, split
 
 
 @pytest.fixture(autouse=True)

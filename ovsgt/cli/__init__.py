@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ovsgt.cli import download, fetch, predict, project, score
+from ovsgt.cli import download, fetch, options, predict, project, score
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -29,4 +29,4 @@ for command in (
     project.finetune,
     score.score,
 ):
-    app.command()(command)
+    app.command(cls=options.Command)(command)

@@ -23,5 +23,4 @@ def fetch(
 def _shipped() -> list[str]:
     from ovsgt.prediction.model import load
 
-    card = load(device="cpu").card
-    return [card.detector["model"], card.text["model"]]
+    return list(dict.fromkeys(part.model for part in load(device="cpu").card.pretrained))

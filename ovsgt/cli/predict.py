@@ -27,15 +27,19 @@ def predict(
     top: Annotated[
         int | None,
         typer.Option(
-            min=1, help="The N best relations, however unsure. [default: a few confident ones]"
+            min=1, help="The N best relations, however unsure. [default: the confident ones]"
         ),
     ] = None,
     min_score: Annotated[
-        float | None, typer.Option(min=0, help="Keep relations that score this much.")
+        float | None, typer.Option(min=0, help="Every pair whose best predicate scores this much.")
     ] = None,
     balance: Annotated[
-        float, typer.Option(min=0, help="Favour rare predicates, as evaluate.balance does.")
-    ] = 0,
+        float | None,
+        typer.Option(min=0, help="Favour rare predicates. [default: 0, or with --top the model's]"),
+    ] = None,
+    detector: Annotated[
+        str | None, typer.Option(help="Another detector to find the boxes, by name or folder.")
+    ] = None,
     coco: Annotated[
         bool, typer.Option("--coco", help="Also write COCO with relations into --out.")
     ] = False,
@@ -43,7 +47,7 @@ def predict(
 ) -> None:
     """Find the relations in photos."""
     from ovsgt.core.params import parse
-    from ovsgt.core.words import read_words
+    from ovsgt.data.word_lists import read_words
     from ovsgt.prediction.folders import find_photos
     from ovsgt.prediction.model import Request, load
     from ovsgt.prediction.output import open_output
@@ -54,12 +58,14 @@ def predict(
     with exit_on_error():
         if coco and not out:
             raise InputError("--coco writes into --out; give that too")
+        if boxes and detector:
+            raise InputError("--boxes and --detector both give the boxes; keep one")
         found = find_photos(photos, lambda note: print(printable(note), file=sys.stderr))
         vocabulary = None if predicates is None else read_words(predicates)
         options = {"predicates": vocabulary, "top": top, "min_score": min_score, "balance": balance}
         request = parse(Request, options, "predict")
         given = Boxes(boxes, found) if boxes else None
-        run = Run(load(model), request, given)
+        run = Run(load(model, detector=detector), request, given)
         with (
             open_output(out, found, coco) if out else nullcontext() as output,
             progress(run(found, output), "Predicting", total=len(found), unit="photo") as bar,

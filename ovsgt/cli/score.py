@@ -26,7 +26,7 @@ def score(
     as_json: Annotated[bool, typer.Option("--json", help="Print JSON, not a table.")] = False,
 ) -> None:
     """Score anyone's predictions by the standard protocol and the paper's."""
-    from ovsgt.core.words import read_words
+    from ovsgt.data.word_lists import read_words
     from ovsgt.evaluation.metrics import KS
     from ovsgt.evaluation.score import score as score_files
 

@@ -53,6 +53,7 @@ def prepare(params: DataParams) -> tuple[Annotations, str]:
         **vars(concatenate([part.scenes for part in parts])),
         splits=np.concatenate([np.full(len(part.scenes), part.split, np.int8) for part in parts]),
         photos=[photo for part in parts for photo in part.photos],
+        params=vars(params) | {"root": Path(params.root).resolve().name},
     )
     _check_disjoint(read, Path(params.root))
     for split in (TEST, VALIDATION):

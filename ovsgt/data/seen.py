@@ -31,7 +31,7 @@ def marks(data: Annotations, digests: Sequence[str]) -> np.ndarray:
     for image, (name, digest) in enumerate(zip(data.images, digests, strict=True)):
         stem = PurePosixPath(name.replace("\\", "/")).stem
         own = sorted(boxes[slice(*data.box_offsets[image : image + 2])].tolist())
-        facts = [uses[digest] < 3 and digest, PUBLIC_ID.fullmatch(stem) and stem]
+        facts: list[object] = [uses[digest] < 3 and digest, PUBLIC_ID.fullmatch(stem) and stem]
         facts += [(stem, own[0]), (stem, own[-1])] if own else []
         table[image, : len(facts)] = [int(files.digest(f), 16) if f else 0 for f in facts]
     return table
@@ -44,7 +44,7 @@ def merge(*parts: np.ndarray) -> np.ndarray:
 
 def among(table: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Whether each image of a table of marks [I, 4] is one of those `seen` [n]."""
-    return np.isin(table, seen).any(axis=1)
+    return np.isin(table, seen).sum(axis=1) > 0
 
 
 def read(*folders: str | Path) -> np.ndarray:

@@ -9,6 +9,7 @@ from torch import Tensor
 from torchvision.ops import batched_nms, nms
 
 from ovsgt.core import ragged
+from ovsgt.core.boxes import area, intersection
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.graphs.batch import Batch, Nodes
 from ovsgt.model.network import Network
@@ -48,7 +49,7 @@ def detected_objects(
     rows, labels, scores, sure = _candidates(beliefs, batch.confidence, classes, params)
     boxes = torch.from_numpy(nodes.boxes)[rows]
     chosen = [
-        start + _select(*(x[start:stop] for x in (boxes, labels, scores, sure)), params)
+        start + _select(params, *(x[start:stop] for x in (boxes, labels, scores, sure)))
         for start, stop in pairwise(np.searchsorted(rows.numpy(), nodes.offsets).tolist())
     ]
     rows, labels, scores = (x[torch.cat(chosen)] for x in (rows, labels, scores))
@@ -82,7 +83,7 @@ def _candidates(
 
 
 def _select(
-    boxes: Tensor, labels: Tensor, scores: Tensor, sure: Tensor, params: DecodingParams
+    params: DecodingParams, boxes: Tensor, labels: Tensor, scores: Tensor, sure: Tensor
 ) -> Tensor:
     """The candidates of one photo that remain after suppression, the best first.
 
@@ -94,4 +95,8 @@ def _select(
     ranks = -torch.arange(len(order)).double()
     left = batched_nms(edges, ranks, labels[order], params.same_name_iou)
     left = left[nms(edges[left], ranks[left], params.same_box_iou)]
-    return order[sure[order].index_fill(0, left, True)][: params.max_objects]
+    order = order[sure[order].index_fill(0, left, True)]
+    boxes, labels = boxes[order], labels[order]
+    inside = intersection(boxes[:, None], boxes) > params.piece_share * area(boxes)[:, None]
+    piece = (inside & (labels[:, None] == labels)).tril(-1).any(dim=1)
+    return order[sure[order] | ~piece][: params.max_objects]

@@ -18,6 +18,7 @@ class DecodingParams:
     min_object_score: Share = 0
     same_name_iou: Share = 0.4  # Two boxes of one name that overlap more are one object.
     same_box_iou: Share = 1  # So are these, whatever their names.
+    piece_share: Share = 1  # A box that lies further inside a better namesake is a piece of it.
     sure_detection: Share | None = None  # From this confidence on, the box source is believed.
     min_score: Weight = 0
 
@@ -34,6 +35,7 @@ class DecodingParams:
             names_per_box=1,
             min_object_score=0.2,
             same_box_iou=0.6,
+            piece_share=0.7,
             sure_detection=0.85,
             min_score=0.075,
         )

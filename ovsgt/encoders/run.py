@@ -72,7 +72,7 @@ def encode(
             for group, boxes in (image, annotated), (len(data) + image, detected):
                 rows = np.hstack([encoder(photo, boxes[photos[image]]) for encoder in encoders])
                 table[offsets[group] : offsets[group + 1]] = rows
-                digest.update(rows)
+                digest.update(rows.tobytes())
         provenance = [encoder.provenance for encoder in encoders]
         header = Features(offsets=offsets, encoders=provenance, digest=digest.hexdigest()[:16])
         files.put(file, **vars(header))

@@ -1,5 +1,6 @@
 """Test truth and predictions as JSONL, from which `ovsgt score` gives the same figures."""
 
+import json
 import shutil
 from pathlib import Path
 
@@ -43,5 +44,8 @@ class Export:
                     graphs["truth-with-photos"] = truths["sgdet"]
                 for name, scenes in graphs.items():
                     (partial / f"{name}.jsonl").write_bytes(jsonl.encode(to_records(scenes)))
-                files.write_text(partial / "predicates.txt", "\n".join(train.predicates) + "\n")
+                words = json.dumps(train.predicates, indent=0, ensure_ascii=False)
+                plain = all(word.replace(" ", "").isalpha() for word in train.predicates)
+                listed = "\n".join(train.predicates) if plain else words  # Either is read back.
+                files.write_text(partial / "predicates.txt", listed + "\n")
         files.remove(self.parts)

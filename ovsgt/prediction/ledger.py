@@ -144,7 +144,7 @@ class Ledger:
             for above in photo.parents
             if photo.relative_to(above) in named
         )
-        if carried in votes:
+        if carried and carried in votes:
             return carried
         for place in filter(None, [*dict(votes.most_common()), carried, root, *root.parents, was]):
             there = [(place / name, e) for name, e in named.items() if (place / name).is_file()]

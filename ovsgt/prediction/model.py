@@ -18,6 +18,7 @@ from ovsgt.core import words
 from ovsgt.core.errors import InputError
 from ovsgt.core.params import Count, Weight, params, parse
 from ovsgt.core.scenes import Scenes
+from ovsgt.data import word_lists
 from ovsgt.data.formats.records import Object, Relation
 from ovsgt.data.photos import as_photo
 from ovsgt.decoding.decoder import Decoder, Names
@@ -136,7 +137,7 @@ class Model:
             balance: Favour rare predicates. By default 0, or with `top` the model's own.
         """
         if isinstance(predicates, str):
-            predicates = predicates.split(",")
+            predicates = word_lists.split(predicates)
         options = {"predicates": predicates, "top": top, "min_score": min_score, "balance": balance}
         request = parse(Request, options, "predict")
         name = os.fspath(image) if isinstance(image, str | os.PathLike) else "image"
@@ -144,7 +145,8 @@ class Model:
         if boxes is None and (photo is None or labels is not None):
             raise InputError("predict: give a photo alone, or boxes with or without labels")
         record = None if boxes is None else as_record(name, boxes, labels, size)
-        return self.graph(name, photo, record and given_boxes(record, photo, "predict"), request)
+        given = given_boxes(record, photo, "predict") if record else None
+        return self.graph(name, photo, given, request)
 
     @torch.no_grad()
     def graph(
@@ -188,7 +190,7 @@ class Model:
             trained = set(self.card.predicates)
             new = [predicate for predicate in predicates if predicate not in trained]
             embeddings = self._embed(new, self.card.text.predicate_prompts)
-            asked = {"balance": request.balance, "min_score": request.min_score}
+            asked: dict[str, Any] = {"balance": request.balance, "min_score": request.min_score}
             params = replace(
                 self.settings if request.top else self.settings.for_display(),
                 **{name: value for name, value in asked.items() if value is not None},

@@ -17,6 +17,7 @@ from ovsgt.prediction.folders import Photo, common_root
 from ovsgt.prediction.ledger import CACHE, PAGE, Entry, Ledger, shown
 from ovsgt.prediction.seals import is_sealed, sealed
 from ovsgt.runtime import files
+from ovsgt.runtime.cache import Cache
 from ovsgt.viz.page import DATA, render_page
 from ovsgt.viz.scene_graph import SceneGraph
 
@@ -37,6 +38,7 @@ def open_output(folder: Path, photos: Sequence[Photo], with_coco: bool) -> Itera
                 f"{folder}: another run is writing there; wait for it or choose another --out"
             ) from None
         output = Output(folder.resolve(), photos)
+        stack.callback(output.frozen.trim)
         stack.callback(output.publish, with_coco)
         yield output
 
@@ -44,6 +46,7 @@ def open_output(folder: Path, photos: Sequence[Photo], with_coco: bool) -> Itera
 class Output:
     def __init__(self, folder: Path, photos: Sequence[Photo]) -> None:
         self.folder, self.cache = folder, folder / CACHE
+        self.frozen = Cache(self.cache / "frozen")  # For a later run with other words.
         self._published = list(shown(folder).values())
         for name in *ENCODERS, PAGE:
             self._check_is_ours(folder / name)

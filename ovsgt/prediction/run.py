@@ -3,21 +3,14 @@
 import errno
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from importlib.metadata import version
 from pathlib import Path
 
 import msgspec
-from PIL import Image
-from safetensors import SafetensorError
-from safetensors.numpy import load, save
 
 from ovsgt.core.errors import InputError, ModelError
-from ovsgt.core.scenes import Scenes
 from ovsgt.data.formats.jsonl import read_records
 from ovsgt.data.formats.records import Record, check_box_convention, to_scenes
 from ovsgt.data.photos import read_photo
-from ovsgt.detection.detr import Sighting
-from ovsgt.model.network import CARD, WEIGHTS
 from ovsgt.prediction.folders import Photo
 from ovsgt.prediction.given import given_boxes
 from ovsgt.prediction.model import Model, Request
@@ -58,8 +51,8 @@ class Boxes:
 class Run:
     def __init__(self, model: Model, request: Request, boxes: Boxes | None) -> None:
         self.model, self.request, self.boxes = model, request, boxes
-        self.key = files.digest([_fingerprint(model), request])
-        model.scorer(request)
+        self.key = files.digest([model.fingerprint, request])
+        model.decoder(request)
 
     def __call__(
         self, photos: Sequence[Photo], output: Output | None
@@ -87,35 +80,8 @@ class Run:
 
         image = read_photo(photo.path)
         given = given_boxes(record, image, self.boxes.source) if record and self.boxes else None
-        cache = output.cache / "detections" if output else None
-        graph = _graph(self.model, photo.name, image, given, self.request, cache)
+        cache = output.frozen if output else None
+        graph = self.model.graph(photo.name, image, given, self.request, cache)
         if output:
             output.add(photo, content, key, graph, image)
         return graph
-
-
-def _fingerprint(model: Model) -> str:
-    weights = [files.content_digest(model.folder / name) for name in (CARD, WEIGHTS)]
-    return files.digest([version("ovsgt"), weights])
-
-
-def _graph(
-    model: Model,
-    name: str,
-    photo: Image.Image,
-    given: Scenes | None,
-    request: Request,
-    cache: Path | None,
-) -> SceneGraph:
-    """The detector's work is kept in `cache`, for a run with other words."""
-    if cache is None:
-        return model.describe(name, photo, model.look(photo, given), given, request)
-    boxes = None if given is None else given.boxes.tolist()
-    path = cache / files.digest([model.card.detector, photo.size, photo.tobytes(), boxes])
-    sighting: Sighting | None
-    try:
-        sighting = Sighting(**load(path.read_bytes()))
-    except (OSError, SafetensorError):
-        if sighting := model.look(photo, given):
-            files.write_bytes(path, save(vars(sighting)))
-    return model.describe(name, photo, sighting, given, request)

@@ -2,41 +2,23 @@
 
 import ast
 import re
-from collections.abc import Iterator
-from importlib.util import resolve_name
 from pathlib import Path
 
 from ovsgt.project.merge import dump
 from ovsgt.project.params import read_yaml
 from ovsgt.project.release import PIPELINES
 from ovsgt.runtime import files
+from ovsgt.runtime.code import SILENT, imports
 
 CODE = "ovsgt/", "stages/"
 # These cannot change an output, so neither they nor what they import rerun a stage.
 INERT = {
-    "ovsgt",
-    "ovsgt.core.errors",
+    *SILENT,
     "ovsgt.project.release",
-    "ovsgt.runtime.progress",
-    "stages.check",
+    "stages.preflight",
     "stages.release",
     "stages.watch",
 }
-
-
-def _imports(node: ast.AST, package: str) -> Iterator[str]:
-    """Every name that may be a module, inside functions too, but not those for types alone."""
-    match node:
-        case ast.Import(names):
-            yield from (alias.name for alias in names)
-        case ast.ImportFrom(module, names, level):
-            parent = resolve_name("." * level + (module or ""), package)
-            yield from (f"{parent}.{alias.name}" for alias in names)
-        case ast.If(ast.Name("TYPE_CHECKING"), _, otherwise):
-            yield from _imports(ast.Module(otherwise, []), package)
-        case _:
-            for child in ast.iter_child_nodes(node):
-                yield from _imports(child, package)
 
 
 def _sources(module: str) -> tuple[Path, list[Path]]:
@@ -66,7 +48,7 @@ def code_deps(modules: list[str]) -> list[str]:
         dep, sources = _sources(module)
         for path in sources:
             deps.add(dep)
-            waiting += _imports(ast.parse(path.read_bytes()), ".".join(path.parent.parts))
+            waiting += imports(ast.parse(path.read_bytes()), ".".join(path.parent.parts))
     return sorted(dep.as_posix() for dep in deps if deps.isdisjoint(dep.parents))
 
 

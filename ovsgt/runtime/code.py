@@ -1,12 +1,30 @@
 """Digests of our own code, so that stored work is redone when the code that made it changes."""
 
 import ast
+from collections.abc import Iterator
 from functools import cache
+from importlib.util import resolve_name
 from pathlib import Path
 
 from ovsgt.runtime import files
 
 ROOT = Path(__file__).parents[2]
+SILENT = {"ovsgt", "ovsgt.core.errors", "ovsgt.runtime.progress"}  # They change no output.
+
+
+def imports(node: ast.AST, package: str) -> Iterator[str]:
+    """Every name that may be a module, inside functions too, but not those for types alone."""
+    match node:
+        case ast.Import(names):
+            yield from (alias.name for alias in names)
+        case ast.ImportFrom(module, names, level):
+            parent = resolve_name("." * level + (module or ""), package)
+            yield from (f"{parent}.{alias.name}" for alias in names)
+        case ast.If(ast.Name("TYPE_CHECKING"), _, otherwise):
+            yield from imports(ast.Module(otherwise, []), package)
+        case _:
+            for child in ast.iter_child_nodes(node):
+                yield from imports(child, package)
 
 
 def _file(module: str) -> Path | None:
@@ -15,25 +33,28 @@ def _file(module: str) -> Path | None:
 
 
 @cache
-def _read(path: Path) -> tuple[str, set[str]]:
+def _read(path: Path) -> tuple[str, list[str]]:
     """A module's code without comments, docstrings and errors' wording; and what it imports."""
-    tree, imported = ast.parse(path.read_bytes()), set()
+    tree = ast.parse(path.read_bytes())
     for node in ast.walk(tree):
-        if isinstance(node, ast.ImportFrom) and str(node.module).startswith("ovsgt."):
-            imported |= {str(node.module), *(f"{node.module}.{name.name}" for name in node.names)}
-        elif isinstance(node, ast.Call) and ast.unparse(node.func).endswith("Error"):
-            node.args = []
-        elif isinstance(node, ast.Expr) and isinstance(node.value, ast.Constant):
-            node.value = ast.Constant("")
-    return ast.unparse(tree), imported
+        match node:
+            case ast.Call(ast.Name(name)) if name.endswith("Error"):
+                node.args = []
+            case ast.Module() | ast.ClassDef() | ast.FunctionDef() if ast.get_docstring(node):
+                del node.body[0]
+    return ast.unparse(tree), list(imports(tree, ".".join(path.parent.relative_to(ROOT).parts)))
 
 
 @cache
 def logic_digest(module: str) -> str:
-    """Of what a module and all that it imports compute."""
-    found, todo = {}, [module]
-    while todo:
-        if (name := todo.pop()) not in found and (path := _file(name)):
-            found[name], imported = _read(path)
-            todo += imported
+    """Of what one of our modules, and all of ours that it imports, compute."""
+    found, waiting = {}, [module]
+    while waiting:
+        name = waiting.pop()
+        if name.startswith("ovsgt.") and name not in SILENT and name not in found:
+            if path := _file(name):
+                found[name], imported = _read(path)
+                waiting += imported
+            else:  # A name inside a module.
+                waiting.append(name.rpartition(".")[0])
     return files.digest(sorted(found.items()))

@@ -16,11 +16,13 @@ from ovsgt.core import ragged, words
 from ovsgt.core.errors import InputError
 from ovsgt.core.params import Share, params
 from ovsgt.core.scenes import TRAIN, VALIDATION, Annotations
+from ovsgt.data import seen
 from ovsgt.data.photos import read_photo
-from ovsgt.detection.detr import DetectorParams, Preprocessor, best_queries, load_detector
+from ovsgt.detection.detr import Detr, best_queries, class_names, load_detector
 from ovsgt.evaluation.ceilings import reachable
 from ovsgt.evaluation.metrics import image_weights
 from ovsgt.runtime import files
+from ovsgt.runtime.backbone import BackboneParams
 from ovsgt.runtime.device import autocast, resolve
 from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.loop import Examples, Fit, LoopParams, Objective, fit
@@ -31,7 +33,7 @@ NOT_FINITE = re.compile("boxes1 must be in|invalid numeric entries|cost matrix i
 
 
 @params
-class FinetuneParams(LoopParams, DetectorParams):
+class FinetuneParams(LoopParams, BackboneParams):
     backbone_rate: Share
     flip: Share
 
@@ -41,12 +43,12 @@ class PhotoExamples(Examples):
         self,
         data: Annotations,
         root: Path,
-        preprocess: Preprocessor,
+        detr: Detr,
         params: FinetuneParams,
         dist: Distributed,
     ) -> None:
         super().__init__(_photos(data, TRAIN), params, dist)
-        self.data, self.root, self.resize, self.flip = data, root, preprocess.resize, params.flip
+        self.data, self.root, self.resize, self.flip = data, root, detr.resize, params.flip
         self.names = np.unique(data.take(self.images).labels)
 
     def pixels(self, image: int) -> Tensor:
@@ -74,9 +76,9 @@ class PhotoExamples(Examples):
 
 
 class DetectionObjective(Objective):
-    def __init__(self, model: Any, preprocess: Preprocessor, backbone_rate: float) -> None:
+    def __init__(self, model: Any, detr: Detr, backbone_rate: float) -> None:
         super().__init__()
-        self.model, self.preprocess, self.backbone_rate = model, preprocess, backbone_rate
+        self.model, self.detr, self.backbone_rate = model, detr, backbone_rate
         self.weights = {"detection": 1.0}
         if not backbone_rate:
             model.model.backbone.requires_grad_(False)
@@ -95,7 +97,7 @@ class DetectionObjective(Objective):
                 for n in range(len(pixels))
             ]
             statistics = [buffer.clone() for buffer in self._statistics()]
-            found = self._loss(self.preprocess.normalise(pixels) * mask[:, None], mask, targets)
+            found = self._loss(self.detr.normalise(pixels) * mask[:, None], mask, targets)
             if found.isfinite():
                 loss = loss + found
             else:  # The loop skips this step or stops. Either way, it must leave no trace.
@@ -143,7 +145,7 @@ def with_names(source: str, names: list[str]) -> Any:
     """The detector with new classes. A class that it had keeps its weights, as "no object" does."""
     model = load_detector(source)
     config, has_sigmoids = model.config, model.config.model_type != "detr"
-    classes = [words.normalise(config.id2label[c]) for c in range(config.num_labels)]
+    classes = class_names(config)
     rows = (*words.lookup(names, classes).tolist(), len(classes))
     bias = math.log(NEW_CLASS_CHANCE / (1 - NEW_CLASS_CHANCE)) if has_sigmoids else 0
 
@@ -173,14 +175,13 @@ def with_names(source: str, names: list[str]) -> Any:
 
 
 @torch.no_grad()
-def ceiling(model: Any, preprocess: Preprocessor, examples: PhotoExamples) -> float:
-    """The percentage of validation's relations whose two boxes the detector finds."""
+def ceiling(model: Any, detr: Detr, examples: PhotoExamples, images: np.ndarray) -> float:
+    """The percentage of some images' relations whose two boxes the detector finds."""
     data, dist = examples.data, examples.dist
-    images = _photos(data, VALIDATION)[:MAX_VALIDATION_PHOTOS]
     truth = data.take(images)
     found = np.zeros(len(truth.relations), dtype=np.int32)
     for n in dist.share(range(len(images))):
-        values = preprocess.normalise(examples.pixels(images[n])[None].to(dist.device))
+        values = detr.normalise(examples.pixels(images[n])[None].to(dist.device))
         with autocast(resolve(examples.loop.precision, dist.device), dist.device):
             output = model(pixel_values=values)
         corners = best_queries(output, model.config.num_labels)[0][0].cpu().numpy()
@@ -194,6 +195,7 @@ def ceiling(model: Any, preprocess: Preprocessor, examples: PhotoExamples) -> fl
 
 def finetune(
     data: Annotations,
+    marks: np.ndarray,
     root: Path,
     params: FinetuneParams,
     out: Path,
@@ -201,23 +203,31 @@ def finetune(
     dist: Distributed,
     scratch: Path,
 ) -> Fit:
-    """Write the epoch with the best ceiling on validation to `out`."""
-    _photos(data, VALIDATION)
-    preprocess = Preprocessor(params, dist.device)
-    examples = PhotoExamples(data, root, preprocess, params, dist)
+    """Write the epoch with the best ceiling on validation to `out`.
+
+    `marks` are those of the data's images. The folder records the ones that it has learnt from.
+    """
+    trained_on = seen.merge(marks[_photos(data, TRAIN)], seen.read(params.model))
+    validation = _photos(data, VALIDATION)
+    validation = validation[~seen.among(marks[validation], trained_on)][:MAX_VALIDATION_PHOTOS]
+    if not len(validation):
+        raise InputError(f"{params.model} was trained on every validation photo; give other photos")
+    detr = Detr(params, dist.device)
+    examples = PhotoExamples(data, root, detr, params, dist)
     torch.manual_seed(params.seed)
     model = with_names(params.model, [data.names[n] for n in examples.names])
     model.to(dist.device, memory_format=torch.channels_last)
     result = fit(
-        DetectionObjective(model, preprocess, params.backbone_rate),
+        DetectionObjective(model, detr, params.backbone_rate),
         examples,
         scratch / "detector.pt",
         "Fine-tuning the detector",
-        lambda: ceiling(model, preprocess, examples),
+        lambda: ceiling(model, detr, examples, validation),
     )
     if dist.is_main:
         with files.atomic(out) as partial:
             model.to("cpu", memory_format=torch.contiguous_format).save_pretrained(partial)
-            preprocess.processor.save_pretrained(partial)
+            detr.processor.save_pretrained(partial)
+            seen.write(partial, trained_on)
             pd.DataFrame(result.history).round(4).to_csv(partial / "training.csv", index=False)
     return result

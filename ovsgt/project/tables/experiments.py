@@ -19,7 +19,7 @@ from ovsgt.runtime import files
 
 LOGS = Path(".scratch/tables")
 # The last stage that reads photos, and the params that lead up to it.
-SHARED_STAGE, SHARED_PARAMS = "detect", ("data.", "detector.", "encode.")
+SHARED_STAGE, SHARED_PARAMS = "encode", ("data.", "detector.", "encode.")
 
 
 def _git(*arguments: str) -> str:
