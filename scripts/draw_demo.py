@@ -1,13 +1,16 @@
 """Draw the demo data set: `python scripts/draw_demo.py data/demo`.
 
 The same two names take different predicates from scene to scene, so the names alone cannot
-tell the relation. Only the drawing can.
+tell the relation. Each scene has a plain core of six objects, and then a crowd that is as untidy as
+real labels are: rare predicates, synonyms, true relations left out, and a dog whose relation
+depends on the way that it faces.
 """
 
 import json
 import random
 import sys
 from pathlib import Path
+from typing import Any
 
 from PIL import Image, ImageDraw
 
@@ -21,7 +24,7 @@ class Scene:
         self.rng = rng
         self.photo = Image.new("RGB", (WIDTH * SUPERSAMPLING, HEIGHT * SUPERSAMPLING), "#cfe8f7")
         self.pen = ImageDraw.Draw(self.photo)
-        self.objects: list[dict[str, object]] = []
+        self.objects: list[dict[str, Any]] = []
         self.relations: list[dict[str, object]] = []
         self.ground = rng.randint(255, 285)
         self.shape("rectangle", "#9bc97b", 0, self.ground - 30, WIDTH, HEIGHT)
@@ -93,6 +96,39 @@ class Scene:
         )
         return self.add("kite", x - 17, y - 20, x + 17, y + 24)
 
+    def bird(self, x: float, feet: float) -> int:
+        self.shape("ellipse", "#3d405b", x - 11, feet - 13, x + 7, feet)
+        self.shape("ellipse", "#3d405b", x + 1, feet - 19, x + 11, feet - 9)
+        self.shape("polygon", "#f4a261", x + 10, feet - 16, x + 16, feet - 14, x + 10, feet - 12)
+        return self.add("bird", x - 11, feet - 19, x + 16, feet)
+
+    def dog(self, x: float, feet: float, facing: int) -> int:
+        head, fur = x + 17 * facing, self.rng.choice(["#5e3023", "#2b2d42", "#c08552"])
+        for leg in (x - 13, x + 13):
+            self.shape("line", fur, leg, feet - 16, leg, feet, width=5)
+        self.shape("line", fur, x - 16 * facing, feet - 20, x - 26 * facing, feet - 31, width=3)
+        self.shape("ellipse", fur, x - 19, feet - 25, x + 19, feet - 9)
+        self.shape("ellipse", fur, head - 9, feet - 36, head + 9, feet - 20)
+        return self.add("dog", x - 26, feet - 36, x + 26, feet)
+
+    def hat(self, x: float, brim: float) -> int:
+        self.shape("rectangle", "#22223b", x - 8, brim - 13, x + 8, brim)
+        self.shape("rectangle", "#22223b", x - 14, brim - 3, x + 14, brim)
+        return self.add("hat", x - 14, brim - 13, x + 14, brim)
+
+    def flower(self, x: float, foot: float) -> int:
+        self.shape("line", "#386641", x, foot - 14, x, foot, width=2)
+        self.shape("ellipse", self.rng.choice(COLOURS), x - 6, foot - 24, x + 6, foot - 12)
+        return self.add("flower", x - 6, foot - 24, x + 6, foot)
+
+    def top(self, thing: int) -> tuple[float, float]:
+        """The middle of a thing's upper edge."""
+        x1, y1, x2, _ = self.objects[thing]["box"]
+        return (x1 + x2) / 2, y1
+
+    def nearest(self, x: float, things: list[int]) -> int:
+        return min(things, key=lambda thing: abs(self.top(thing)[0] - x))
+
 
 def compose(rng: random.Random) -> Scene:
     scene = Scene(rng)
@@ -133,6 +169,46 @@ def compose(rng: random.Random) -> Scene:
     return scene
 
 
+def crowd(scene: Scene, rng: random.Random) -> None:
+    """Add to a scene whose first objects are its tree, its table and its person."""
+    scene.rng, (tree, table, person) = rng, range(3)
+    large = [tree, table, person]
+
+    def label(subject: int, odds: dict[str, int], other: int) -> None:
+        """An annotator picks among synonyms, or with "" writes nothing."""
+        if predicate := rng.choices(list(odds), list(odds.values()))[0]:
+            scene.relate(subject, predicate, other)
+
+    for _ in range(2):
+        x, y = scene.top(thing := rng.choice(large))
+        if rng.random() < 0.5:
+            bird = scene.bird(x + rng.randint(-25, 25), max(y - rng.randint(14, 50), 20))
+            label(bird, {"flying over": 6, "above": 3, "": 1}, thing)
+        elif thing == tree:
+            bird = scene.bird(x + rng.randint(-20, 20), y + rng.randint(30, 65))
+            label(bird, {"sitting in": 7, "in": 3}, tree)
+        else:
+            bird = scene.bird(x - (rng.randint(25, 40) if thing == table else 0), y)
+            label(bird, {"perched on": 5, "standing on": 3, "on": 2}, thing)
+
+    if rng.random() < 0.6:
+        x, y = scene.top(person)
+        label(person, {"wearing": 9, "has": 1}, scene.hat(x, y + 5))
+    else:
+        x = rng.randint(20, WIDTH - 20)
+        label(scene.hat(x, scene.ground + 8), {"near": 2, "": 1}, scene.nearest(x, large))
+
+    x, facing = rng.randint(30, WIDTH - 30), rng.choice([-1, 1])
+    dog, towards = scene.dog(x, scene.ground + 12, facing), (scene.top(person)[0] - x) * facing > 0
+    label(dog, {"looking at": 4, "watching": 1} if towards else {"walking away from": 1}, person)
+    label(dog, {"near": 2, "in front of": 1, "": 1}, scene.nearest(x, [tree, table]))
+
+    for _ in range(rng.randint(2, 5)):
+        x = rng.randint(8, WIDTH - 8)
+        flower = scene.flower(x, scene.ground + rng.randint(-10, 12))
+        label(flower, {"near": 2, "growing by": 1, "": 4}, scene.nearest(x, large))
+
+
 def main(root: Path) -> None:
     rng = random.Random(0)
     (root / "images").mkdir(parents=True, exist_ok=True)
@@ -140,6 +216,7 @@ def main(root: Path) -> None:
         lines = []
         for number in range(count):
             scene, name = compose(rng), f"{split}-{number:03}.png"
+            crowd(scene, random.Random(name))
             scene.photo.reduce(SUPERSAMPLING).quantize(64).save(
                 root / "images" / name, optimize=True
             )
