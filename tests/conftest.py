@@ -6,10 +6,10 @@ os.environ.setdefault("OVSGT_DEVICE", "cpu")
 import hypothesis
 import pytest
 
-from ovsgt.detection.detr import DetectorParams
-from ovsgt.detection.run import detect
-from ovsgt.encoders.text import TextParams, embed
-from tests.helpers import CPU, Workspace, read, section, small_demo
+from ovsgt.encoders.text import TextParams
+from ovsgt.encoders.word_cache import embed
+from ovsgt.runtime.cache import Cache
+from tests.helpers import CPU, Workspace, detector_params, look, section, small_demo
 
 hypothesis.settings.register_profile(
     "quick", max_examples=40, deadline=None, derandomize=True, database=None
@@ -32,6 +32,13 @@ def tiny_clip(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def tiny_dinov2(tmp_path_factory):
+    from tests import tiny
+
+    return tiny.dinov2(tmp_path_factory.mktemp("dinov2"))
+
+
+@pytest.fixture(scope="session")
 def workspace(tmp_path_factory):
     return Workspace.build(small_demo(tmp_path_factory.mktemp("demo")))
 
@@ -45,14 +52,11 @@ def network(workspace):
 def trained(tmp_path_factory, tiny_detr, tiny_clip):
     """A workspace made by the tiny detector and encoder, with a model in its folder `model`."""
     root = small_demo(tmp_path_factory.mktemp("trained"))
-    detector = section(
-        DetectorParams, "detector", model=str(tiny_detr), short_side=96, precision="fp32"
-    )
-    detect(read(root), root, detector, root / "found.h5", dist=CPU, scratch=root / "shards")
-    workspace = Workspace.build(root, root / "found.h5")
+    workspace = Workspace.build(root, look(root, detector_params(tiny_detr)))
     data, text = workspace.dataset.annotations, section(TextParams, "text", model=str(tiny_clip))
-    workspace.text = embed(data.names, data.predicates, text, CPU.device)
-    workspace.train({"train.epochs": 10, "train.holdout": ["under"]})[0].save(root / "model")
+    workspace.text = embed(data.names, data.predicates, text, CPU.device, Cache(root / "cache"))
+    network, _ = workspace.train({"train.epochs": 10, "train.holdout": ["under"]})
+    workspace.save(network, root / "model")
     return workspace
 
 

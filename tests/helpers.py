@@ -10,14 +10,25 @@ import yaml
 
 from benchmarks import generate
 from ovsgt.core.params import parse
+from ovsgt.data import seen
+from ovsgt.data.photo_list import list_photos
 from ovsgt.data.prepare import DataParams, prepare
+from ovsgt.detection.passes import Passes
+from ovsgt.detection.run import detect
+from ovsgt.detection.source import DetectorParams
+from ovsgt.detection.sources import load_source
 from ovsgt.detection.store import Detections
+from ovsgt.encoders.regions import EncodeParams, load_encoders
+from ovsgt.encoders.run import encode, share_passes
 from ovsgt.encoders.text import TextEmbeddings
+from ovsgt.evaluation.run import EvaluateParams, Evaluator
 from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.build import build_graphs
 from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.graphs.structure import GraphParams
+from ovsgt.model.folder import save_network
 from ovsgt.runtime import files
+from ovsgt.runtime.cache import Cache
 from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.run import Recipe, train
 
@@ -63,11 +74,16 @@ def write_lines(path, records):
     return path
 
 
+def cores(split):
+    records = read_lines(DEMO / f"{split}.jsonl")
+    return [r | {"objects": r["objects"][:6], "relations": r["relations"][:5]} for r in records]
+
+
 def small_demo(root, edit=lambda split, record: None, sizes=(21, 5, 7)):
-    """The first scenes of the demo. `edit` may change each record."""
+    """The plain cores of the demo's first scenes. `edit` may change each record."""
     (root / "images").mkdir(parents=True)
     for split, size in zip(("train", "val", "test"), sizes, strict=True):
-        records = read_lines(DEMO / f"{split}.jsonl")[:size]
+        records = cores(split)[:size]
         for record in records:
             shutil.copy(DEMO / "images" / record["image"], root / "images")
             edit(split, record)
@@ -80,6 +96,32 @@ def random_embeddings(words, width=24):
     return (rows / np.linalg.norm(rows, axis=1, keepdims=True)).astype(np.float32)
 
 
+def detector_params(model, **changes):
+    small = {"short_side": 96, "precision": "fp32"}
+    return section(DetectorParams, "detector", **small | changes, model=str(model))
+
+
+def look(root, detector, encoders=("detr",), out=None, dist=CPU, shared=True, **data):
+    """What the pipeline does with the frozen models. The cache lies beside the outputs."""
+    annotations, out = read(root, **data), out or root
+    passes = Passes(list_photos(annotations, root), root, Cache(out / "cache"), dist)
+    params = EncodeParams(encoders=list(encoders), short_side=64, precision="fp32")
+    source = load_source(detector, dist.device)
+    loaded = load_encoders(params.backbones(detector), dist.device, source.backbone)
+    if shared:
+        share_passes(source, loaded, annotations, passes)
+    detect(source, passes, out / "detections.h5")
+    found = files.load(out / "detections.h5", Detections)
+    encode(loaded, annotations, found, passes, out / "features.h5")
+    return out
+
+
+def count_calls(monkeypatch, cls, name):
+    method, calls = getattr(cls, name), []
+    monkeypatch.setattr(cls, name, lambda *arguments: calls.append(arguments) or method(*arguments))
+    return calls
+
+
 @dataclass
 class Workspace:
     """A data set taken through `graphs`, with generated detections and embeddings."""
@@ -89,29 +131,42 @@ class Workspace:
     folder: Path
 
     @classmethod
-    def build(cls, root, detections=None, graph=None, **data):
+    def build(cls, root, frozen=None, graph=None, **data):
+        """`frozen` is a folder whose detections and features take the generated ones' place."""
         annotations = read(root, **data)
-        paths = [root / f"{name}.h5" for name in ("annotations", "detections", "graphs")]
-        files.save(paths[0], annotations)
-        if detections:
-            shutil.copy(detections, paths[1])
-        else:
-            generate.detections(annotations, paths[1], queries=12)
+        files.save(root / "annotations.h5", annotations)
+        files.save(root / "photos.h5", list_photos(annotations, root))
+        if not frozen:
+            generate.frozen_outputs(annotations, root, queries=12)
+        elif frozen != root:
+            for name in "detections.h5", "features.h5":
+                shutil.copy(frozen / name, root)
+        found = files.load(root / "detections.h5", Detections)
         params = section(GraphParams, "graph", **(graph or {}))
-        files.save(paths[2], build_graphs(annotations, files.load(paths[1], Detections), params))
+        files.save(root / "graphs.h5", build_graphs(annotations, found, params))
         text = TextEmbeddings(
             names=random_embeddings(annotations.names),
             predicates=random_embeddings(annotations.predicates),
-            provenance=settings()["text"] | {"revision": ""},
+            provenance=settings()["text"] | {"revision": "0"},
         )
-        return cls(GraphDataset(*paths), text, root)
+        return cls(GraphDataset(root), text, root)
 
     def train(self, overrides=None, dist=CPU, keep=False):
         scratch = self.folder / "scratch"
         if not keep:
             files.remove(scratch)
-        network, fit = train(self.dataset, self.text, recipe(overrides), dist=dist, scratch=scratch)
-        return network, fit.history
+        trained = train(self.dataset, self.text, recipe(overrides), dist=dist, scratch=scratch)
+        return trained.network, trained.history
+
+    def save(self, network, folder):
+        marks = self.dataset.marks[self.dataset.annotations.split(0)]
+        save_network(network, seen.merge(marks), folder)
+        return folder
+
+    def evaluator(self, network, dist=CPU, trained_on=None, **changes):
+        params = section(EvaluateParams, "evaluate", **changes)
+        marks = seen.read() if trained_on is None else trained_on
+        return Evaluator(self.dataset, self.text, network, marks, params, dist)
 
 
 def random_boxes(random, count):

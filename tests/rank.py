@@ -41,9 +41,7 @@ def die(workspace, dist):
 if __name__ == "__main__":
     with launch("tests.rank") as dist:
         folder = Path(os.environ["FOLDER"])
-        dataset = GraphDataset(
-            *(folder / f"{name}.h5" for name in ("annotations", "detections", "graphs"))
-        )
+        dataset = GraphDataset(folder)
         workspace = Workspace(dataset, files.load(folder / "text.h5", TextEmbeddings), folder)
         jobs = [getattr(sys.modules[__name__], job) for job in os.environ["JOBS"].split()]
         torch.save([job(workspace, dist) for job in jobs], folder / f"{dist.rank}.pt")

@@ -6,12 +6,16 @@ import torch
 from safetensors.torch import save_file
 
 from ovsgt.core.errors import InputError
-from ovsgt.data.photos import read_photo
-from ovsgt.detection.detr import Detector, DetectorParams, Preprocessor, load_detector
+from ovsgt.data import seen
+from ovsgt.data.photo_list import list_photos
+from ovsgt.detection.detr import Detr, load_detector
+from ovsgt.detection.store import Detections
+from ovsgt.encoders.store import Features
+from ovsgt.runtime import files
 from ovsgt.training import finetuning
-from ovsgt.training.finetuning import FinetuneParams, PhotoExamples, finetune, with_names
+from ovsgt.training.finetuning import FinetuneParams, PhotoExamples, with_names
 from tests import tiny
-from tests.helpers import CPU, read, same_weights, section, small_demo
+from tests.helpers import CPU, detector_params, look, read, same_weights, section, small_demo
 
 FAMILIES = ["detr", "conditional_detr", "deformable_detr", "rt_detr"]
 
@@ -19,6 +23,14 @@ FAMILIES = ["detr", "conditional_detr", "deformable_detr", "rt_detr"]
 @pytest.fixture(scope="module")
 def root(tmp_path_factory):
     return small_demo(tmp_path_factory.mktemp("demo"), sizes=(5, 2, 2))
+
+
+def marks(data, root):
+    return seen.marks(data, list_photos(data, root).digests_of(data))
+
+
+def finetune(data, root, *arguments, **options):
+    return finetuning.finetune(data, marks(data, root), root, *arguments, **options)
 
 
 def settings(model, **changes):
@@ -32,11 +44,12 @@ def test_each_family_learns_and_gives_a_folder_that_detects(root, tmp_path, fami
     params = settings(tiny.detector(tmp_path / "start", family), epochs=8)
     history, _ = finetune(data, root, params, out, dist=CPU, scratch=tmp_path)
     assert history[-1]["loss"] < 0.95 * history[0]["loss"]
-    detector = Detector(DetectorParams(model=str(out), short_side=64, precision="fp32"), CPU.device)
-    assert detector.classes == [data.names[n] for n in np.unique(data.take(data.split(0)).labels)]
-    pixels = detector.resize(read_photo(root / data.photos[0]))[None]
-    (seen,) = detector(pixels, data.sizes[:1], [data.boxes[:2]])
-    assert seen.features.shape == (12, 1024 + len(detector.classes))
+    look(root, detector_params(out, short_side=64), out=tmp_path)
+    names = [data.names[n] for n in np.unique(data.take(data.split(0)).labels)]
+    assert files.load(tmp_path / "detections.h5", Detections).source["classes"] == names
+    (encoder,) = files.load(tmp_path / "features.h5", Features).encoders
+    assert encoder["storage"][1]["width"] == len(names)
+    assert seen.among(marks(data, root), seen.read(out)).tolist() == (data.splits == 0).tolist()
 
 
 @pytest.mark.parametrize("family", FAMILIES)
@@ -78,11 +91,11 @@ def test_a_deformable_detr_may_store_a_class_head_for_each_layer(tmp_path, heads
 @pytest.mark.parametrize("family", FAMILIES)
 def test_an_overflow_gives_the_loop_a_step_to_skip_and_leaves_no_trace(root, tmp_path, family):
     params, data = settings(tiny.detector(tmp_path, family)), read(root)
-    preprocess = Preprocessor(params, CPU.device)
-    examples = PhotoExamples(data, root, preprocess, params, CPU)
+    detr = Detr(params, CPU.device)
+    examples = PhotoExamples(data, root, detr, params, CPU)
     model = with_names(params.model, [data.names[n] for n in examples.names])
-    objective = finetuning.DetectionObjective(model, preprocess, 1).train()
-    preprocess.std *= 0
+    objective = finetuning.DetectionObjective(model, detr, 1).train()
+    detr._statistics[1] = 0
     loss, _ = objective(*examples[0])
     loss.backward()
     assert all(w.grad.isnan().all() for w in model.parameters() if w.requires_grad)
@@ -91,14 +104,14 @@ def test_an_overflow_gives_the_loop_a_step_to_skip_and_leaves_no_trace(root, tmp
 
 def test_examples_can_be_sent_to_a_spawned_worker(root, tiny_detr):
     params = settings(tiny_detr)
-    examples = PhotoExamples(read(root), root, Preprocessor(params, CPU.device), params, CPU)
+    examples = PhotoExamples(read(root), root, Detr(params, CPU.device), params, CPU)
     torch.testing.assert_close(pickle.loads(pickle.dumps(examples))[1], examples[1])
 
 
 def test_a_mirrored_photo_has_mirrored_boxes(root, tiny_detr):
     def example(flip):
         params = settings(tiny_detr, flip=flip)
-        examples = PhotoExamples(read(root), root, Preprocessor(params, CPU.device), params, CPU)
+        examples = PhotoExamples(read(root), root, Detr(params, CPU.device), params, CPU)
         return examples.example(np.array([0]), np.random.default_rng(0))
 
     (pixels, *_, boxes), (mirrored, *_, mirrored_boxes) = example(0), example(1)

@@ -8,7 +8,6 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
-from ovsgt.decoding.ranking import rank
 from typer.testing import CliRunner
 
 from benchmarks import plain_metrics
@@ -22,6 +21,7 @@ from ovsgt.evaluation.baseline import FrequencyBaseline
 from ovsgt.evaluation.ceilings import reachable
 from ovsgt.evaluation.metrics import first_hits, recalls
 from ovsgt.evaluation.score import score
+from ovsgt.graphs.ranking import ScoreTable, rank
 from tests.helpers import SHARED, batch_of, needs_shared, random_boxes, write_lines
 
 OBJECTS = [
@@ -140,18 +140,13 @@ def test_repeated_words_need_little_memory(images, relations):
     assert peak < 50e6
 
 
-class Table:
-    def __init__(self, values):
-        self.best, self.of = lambda: values.amax(dim=1), lambda edges: values[edges]
-
-
 @given(st.integers(0, 999), st.sampled_from([1, 2, 7]))
 def test_the_short_ranking_holds_the_top_of_every_variant(seed, predicates):
     random = np.random.default_rng(seed)
     batch = batch_of([random_boxes(random, n) for n in (1, 6, 3)], k=None)
     values = torch.tensor(random.normal(size=(len(batch.subjects), predicates)))
     box_scores = torch.tensor(random.random(10))
-    ranking = rank(batch, Table(values), box_scores, top=8, per_pair=3)
+    ranking = rank(batch, ScoreTable(values), box_scores, top=8, per_pair=3)
     found = ranking.relations[slice(*ranking.offsets[1:3])].tolist()
 
     def final(triplet):

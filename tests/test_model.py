@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -11,7 +12,7 @@ from ovsgt.core.errors import InputError
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
 from ovsgt.evaluation.run import EvaluateParams
 from ovsgt.model import geometry
-from ovsgt.model.network import Network
+from ovsgt.model.folder import load_network
 from ovsgt.model.transformer import PairLinear
 from ovsgt.model.unimp import TransformerConv, UniMP
 from tests.helpers import CPU, batch_of, random_boxes, random_embeddings, same_weights, section
@@ -50,7 +51,7 @@ def test_cosines_are_equation_2(network):
 def test_geometry_worked_by_hand():
     batch = batch_of([np.array([[0, 0, 40, 20], [20, 0, 60, 40]], dtype=np.float32)])
     expected = torch.tensor([[0.2, -0.2, -0.1], [0.2, 0.2, 0.1]])  # IoU: 400 / (800 + 1600 - 400)
-    torch.testing.assert_close(geometry.edge_features(batch, rich=False), expected)
+    torch.testing.assert_close(geometry.edge_features(batch, geometry.PAPER), expected)
     root = 0.5**0.5
     expected = torch.tensor([[root, root, 0, 0, 0, 0.2, 0.1], [root, -root, 0, 0, 0, 0.4, 0.2]])
     torch.testing.assert_close(geometry.position(batch, rich=False), expected, atol=1e-3, rtol=0)
@@ -69,8 +70,9 @@ def scores(network, scenes, predicates=None, **changes):
     batch = batch_of(boxes, np.concatenate(features), k=3)
     predicates = predicates or network.card.predicates
     params = section(EvaluateParams, "evaluate", **changes)
+    new = [word not in network.card.predicates for word in predicates]
     scorer = PredicateScorer(
-        network, predicates, torch.tensor(random_embeddings(predicates)), params
+        network, predicates, torch.tensor(random_embeddings(predicates))[new], params
     )
     edges = EdgeScores(
         scorer, batch, network.name_vectors(network.names), torch.tensor(np.concatenate(labels))
@@ -133,6 +135,38 @@ def test_tde_is_the_formula_of_section_3_6(workspace):
     torch.testing.assert_close(torch.stack(list(found.values())), expected)
 
 
+def test_tde_s_means_are_those_of_graphs_with_their_photo(workspace):
+    network, _ = workspace.train({"train.hide_features": 0.9, "train.epochs": 4})
+    dataset, images = workspace.dataset, workspace.dataset.annotations.split(0)
+    batch = dataset.nodes(np.concatenate([images, dataset.detected(images)])).batch()
+    inputs = network.inputs(batch, network.names, torch.zeros(len(batch.boxes), dtype=torch.long))
+    assert inputs.visual.abs().mean() > 1e-3
+    torch.testing.assert_close(network.mean_inputs(inputs).visual[0], inputs.visual.mean(dim=0))
+
+
+def test_a_new_word_gets_an_ordinary_word_s_prior(network):
+    """A twin of each seen word: with a prior of 0, every twin would beat its word."""
+    boxes, features, labels = scene(network, 0, 4)
+    seen, names = network.seen_vectors(), network.name_vectors(network.names)
+    log_p, _ = network(batch_of([boxes], features), names, torch.tensor(labels), seen.repeat(2, 1))
+    words, twins = log_p.chunk(2, dim=1)
+    assert (words - twins).mean().item() == pytest.approx(0, abs=1e-4)
+    assert (words > twins)[:, network.frequencies.argmax()].all()
+
+
+def test_the_network_exports_for_graphs_of_any_size(network):
+    def arguments(count):
+        boxes, features, labels = scene(network, count, count)
+        names = network.name_vectors(network.names)
+        return batch_of([boxes], features, k=3), names, torch.tensor(labels), network.seen_vectors()
+
+    example, shapes = arguments(7), torch.export.ShapesCollection()
+    for tensor in *example[0][1:], example[2]:
+        shapes[tensor] = {0: torch.export.Dim.AUTO}
+    program = torch.export.export(network, example, dynamic_shapes=shapes).module()
+    torch.testing.assert_close(program(*arguments(12)), network(*arguments(12)))
+
+
 def test_balance_multiplies_a_score_by_the_rarity_of_its_predicate(network):
     parts = scene(network, 0, 2)
     plain, balanced = (scores(network, [parts], balance=b)[0][0, 1] for b in (0, 0.5))
@@ -142,18 +176,19 @@ def test_balance_multiplies_a_score_by_the_rarity_of_its_predicate(network):
     torch.testing.assert_close(ratio / ratio[0], expected / expected[0])
 
 
-def test_a_model_folder_opens_whole(network, tmp_path):
-    network.save(tmp_path / "model")
-    loaded = Network.load(tmp_path / "model", CPU.device)
-    assert loaded.card == network.card
+def test_a_model_folder_opens_whole(workspace, network, tmp_path):
+    workspace.save(network, tmp_path / "model")
+    loaded = load_network(tmp_path / "model", CPU.device)
+    assert loaded.card.training["params"]["loss"]["triplet"] == 0.5
+    assert replace(loaded.card, training=None) == replace(network.card, training=None)
     assert same_weights(loaded, network)
 
 
-def test_a_newer_or_broken_model_folder_is_refused(network, tmp_path):
-    network.save(folder := tmp_path / "model")
+def test_a_newer_or_broken_model_folder_is_refused(workspace, network, tmp_path):
+    workspace.save(network, folder := tmp_path / "model")
     (folder / "model.safetensors").write_bytes(b"cut short")
     with pytest.raises(InputError, match="not a whole model"):
-        Network.load(folder, CPU.device)
+        load_network(folder, CPU.device)
     (folder / "model.json").write_text(json.dumps({"format_version": 99}))
     with pytest.raises(InputError, match="format version 99 is newer"):
-        Network.load(folder, CPU.device)
+        load_network(folder, CPU.device)

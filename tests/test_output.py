@@ -18,7 +18,7 @@ from ovsgt.cli import app
 from ovsgt.core.errors import InputError
 from ovsgt.data.formats import coco
 from ovsgt.data.formats.records import Object, Relation
-from ovsgt.prediction import ledger, output, run
+from ovsgt.prediction import ledger, output
 from ovsgt.viz import drawing, page
 from ovsgt.viz.scene_graph import SceneGraph
 from tests.helpers import read_lines, write_lines
@@ -34,18 +34,17 @@ def photo(path, shade):
 @pytest.fixture(autouse=True)
 def model(tmp_path, monkeypatch):
     """Names a photo's first object by its shade. It lists what it `did`, after `before(name)`."""
-    model = SimpleNamespace(did=[], before=lambda name: None, scorer=lambda request: None)
+    model = SimpleNamespace(did=[], before=lambda name: None, decoder=lambda request: None)
 
-    def graph(_, name, image, given, request, cache):
+    def graph(name, image, given, request, cache):
         model.before(name)
         model.did.append(name)
         labels = str(image.getpixel((0, 0))[0]), "horse"
         objects = [Object(label=label, box=(0.0, 0.0, 9.5, 9.5)) for label in labels]
         return SceneGraph(name, *image.size, objects, [Relation(0, "on", 1, 0.5)], image)
 
-    monkeypatch.setattr("ovsgt.prediction.model.load", lambda folder: model)
-    monkeypatch.setattr(run, "_fingerprint", lambda model: "")
-    monkeypatch.setattr(run, "_graph", graph)
+    monkeypatch.setattr("ovsgt.prediction.model.load", lambda folder, detector: model)
+    model.fingerprint, model.graph = "", graph
     monkeypatch.setattr(drawing, "FRAME", (150, 150))
     for number, name in enumerate(NAMES):
         photo(tmp_path / "here/photos" / name, 50 * number)

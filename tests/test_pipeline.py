@@ -1,13 +1,16 @@
 import json
+import re
 import shutil
 import subprocess
 import sys
 import time
+from pathlib import Path
 
 import pandas as pd
 import pytest
 import yaml
 
+import ovsgt
 from ovsgt.data.word_lists import read_words
 from ovsgt.evaluation.score import score
 from ovsgt.project.deps import derived
@@ -32,7 +35,10 @@ def origin(tmp_path_factory, tiny_detr, tiny_clip):
     overrides = {"detector.model": str(tiny_detr), "detector.short_side": 64}
     overrides |= {"text.model": str(tiny_clip), "evaluate.export": True, "train.holdout": ["under"]}
     folder = project.create(tmp_path_factory.mktemp("origin"), overrides)
-    assert sorted(stages_run(folder, "repro")) == sorted(STAGES)
+    done = run(folder, "dvc", "repro")
+    logs = dict(re.findall(r"Running stage '(\w+)'(.*?)(?=Running stage|\Z)", done.stdout, re.S))
+    assert logs.keys() == STAGES.keys() and "\r" not in done.stderr + done.stdout
+    assert {s for s in logs if "Running on cpu in fp32" not in logs[s]} == {"release", "watch"}
     run(folder, "dvc", "remote", "add", "--default", "store", tmp_path_factory.mktemp("remote"))
     run(folder, "dvc", "push")
     project.commit(folder)
@@ -61,38 +67,73 @@ def test_a_loss_experiment_reruns_two_stages_and_shows_in_the_diff(clone):
     assert "predcls." in run(clone, "dvc", "metrics", "diff").stdout
 
 
-def test_only_the_detector_s_own_inputs_rerun_it(clone):
-    def stale():
-        return set(json.loads(run(clone, "dvc", "status", "--json").stdout))
+def stale(folder):
+    return set(json.loads(run(folder, "dvc", "status", "--json").stdout))
 
+
+def test_only_a_stage_s_own_params_and_code_make_it_stale(clone):
+    def append(path):
+        with (clone / "ovsgt" / path).open("a") as file:
+            file.write("# An edit.\n")
+
+    append("core/errors.py")
+    assert stale(clone) == set()
+    for path in (clone / "ovsgt" / "decoding").glob("*.py"):
+        append(path)
+    assert stale(clone) == {"evaluate"}
     values = yaml.safe_load((clone / "params.yaml").read_text())
-    values["graph"]["k"], values["train"]["holdout"], values["train"]["new"] = 10, 0.2, 1
+    values["graph"]["k"] = 10
     (clone / "params.yaml").write_text(yaml.safe_dump(values))
-    with (clone / "ovsgt" / "training" / "losses.py").open("a") as file:
-        file.write("# An edit.\n")
-    assert stale() == {"graphs", "train"}
+    append("training/losses.py")
+    assert stale(clone) == {"graphs", "train", "evaluate"}
     assert UP_TO_DATE not in run(clone, "dvc", "repro", "--dry", "--allow-missing").stdout
+
+
+def test_labels_never_rerun_detect_and_photos_do(clone):
+    project.edit(clone / "data" / "demo" / "train.jsonl", '"cup"', '"mug"')
+    assert stages_run(clone, "repro", "detect") == ["prepare"]
     images = clone / "data" / "demo" / "images"
     (images / "test-000.png").write_bytes((images / "test-001.png").read_bytes())
-    assert stale() == {"prepare", "detect", "graphs", "train"}
+    assert stages_run(clone, "repro", "detect") == ["prepare", "detect"]
+
+
+def test_rewording_an_error_keeps_the_cache_and_changing_logic_drops_it(clone):
+    def entries():
+        run(clone, sys.executable, "-m", "stages.detect")
+        return len(list(clone.glob(".scratch/cache/*/*")))
+
+    before = entries()
+    project.edit(clone / "ovsgt" / "data" / "photos.py", "no such photo", "photo not found")
+    assert entries() == before == 33
+    project.edit(clone / "ovsgt" / "detection" / "detr.py", "QUERIES = 100", "QUERIES = 9")
+    assert entries() == 2 * before
+
+
+def test_other_evaluation_params_reach_the_model_without_a_new_training(clone):
+    assert stages_run(clone, "exp", "run", "-S", "evaluate.balance=2") == ["evaluate"]
+    model = ovsgt.load(clone / "data" / "model")
+    assert model.settings.balance == 2 and model.card.training["data"] == "demo"
+    stored = json.loads((clone / "data" / "model" / "evaluation.json").read_text())
+    assert stored["validation"] == json.loads((clone / "metrics" / "validation.json").read_text())
 
 
 @pytest.mark.parametrize("task", ["predcls", "sgcls", "sgdet"])
 def test_score_reproduces_the_figures_from_the_export(origin, task):
     files = [origin / "data" / "export" / f"{name}.jsonl" for name in ("truth", task, "train")]
-    figures = score(*files, read_words(origin / "data" / "export" / "predicates.txt"), ["under"])
+    figures, _ = score(*files, read_words(origin / "data" / "export" / "predicates.txt"), ["under"])
     assert figures == pytest.approx(full(origin)["test"][task]["model"], abs=1e-4)
 
 
-def test_two_processes_detect_and_score_each_image_once(origin, clone):
-    (clone / "data" / "detections.h5").unlink()
-    patch = clone / "ovsgt" / "detection" / "run.py"
-    patch.write_text(patch.read_text().replace("SHARD_PHOTOS = 64", "SHARD_PHOTOS = 7"))
-    patch = clone / "ovsgt" / "graphs" / "dataset.py"
-    patch.write_text(patch.read_text().replace("10_000", "200"))
-    for stage in "detect", "evaluate":
-        run(clone, sys.executable, "-m", f"stages.{stage}", OVSGT_PROCESSES="2")
-    assert len({(f / "data" / "detections.h5").read_bytes() for f in (origin, clone)}) == 1
+def test_two_processes_detect_encode_and_score_each_image_once(origin, clone):
+    outputs = [Path("data", name) for name in ("detections.h5", "features.h5")]
+    for path in outputs:
+        (clone / path).unlink()
+    project.edit(clone / "ovsgt" / "graphs" / "dataset.py", "= 10_000,", "= 200,")
+    for stage in "detect", "encode", "evaluate":
+        done = run(clone, sys.executable, "-m", f"stages.{stage}", OVSGT_PROCESSES="2")
+        assert done.stdout.count("on cpu in fp32, as the first of 2 processes") == 1
+    for path in outputs:
+        assert (clone / path).read_bytes() == (origin / path).read_bytes()
     assert full(clone) == full(origin)
     assert len((clone / "data" / "export" / "sgdet.jsonl").read_text().splitlines()) == 7
 
@@ -120,6 +161,31 @@ def test_fine_tuning_runs_only_on_request_and_changed_weights_are_noticed(clone,
     shutil.rmtree(clone / "data" / "detector")
     run(clone, "git", "checkout", "params.yaml")
     assert stages_run(clone, "repro", "detect") == ["watch", "detect"]
+
+
+def test_the_manual_s_four_extensions_work_and_break_no_stored_model(
+    origin, clone, tmp_path_factory
+):
+    page = (REPOSITORY / "docs" / "extending.md").read_text()
+    for path, code in re.findall(r"```python\n# (\S+)\n(.*?)```", page, re.S):
+        with (clone / path).open("a") as file:
+            file.write(code)
+    losses = clone / "ovsgt" / "training" / "losses.py"
+    project.edit(losses, "    margin:", "    confidence: Weight = 0\n    margin:")
+    photo = clone / "data" / "demo" / "images" / "test-000.png"
+    predict = sys.executable, "-m", "ovsgt", "predict", photo, "--top=1", "--model"
+    assert "→" in run(clone, *predict, origin / "data" / "model").stdout
+
+    yolos, resnet = (tiny.other(tmp_path_factory.mktemp(k), k) for k in ("yolos", "resnet"))
+    overrides = "+loss.confidence=0.1", "model.edge_features=[distance]", "detector.kind=yolos"
+    overrides += f"detector.model={yolos}", f"encode.encoders=[resnet:{resnet}]"
+    run(clone, "dvc", "exp", "run", *(part for o in overrides for part in ("-S", o)))
+    assert "confidence" in pd.read_csv(clone / "metrics" / "training.csv")
+    assert [full(clone)["detector"]["kind"], full(clone)["encoders"][0]["kind"]] == [
+        "yolos",
+        "resnet",
+    ]
+    assert "→" in run(clone, *predict, "data/model").stdout
 
 
 def test_plots_and_the_gallery_are_drawn(origin):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,14 +13,14 @@ from PIL import Image
 import ovsgt
 from ovsgt.core.scenes import TEST
 from ovsgt.data.formats.records import to_records
-from ovsgt.decoding.ranking import Ranking
-from ovsgt.decoding.selection import sure_objects, sure_relations
-from ovsgt.evaluation.run import EvaluateParams, Evaluator
+from ovsgt.decoding.params import DecodingParams
+from ovsgt.decoding.settings import write_settings
+from ovsgt.evaluation.run import EvaluateParams
 from tests import tiny
-from tests.helpers import CPU, DEMO, random_boxes, read_lines, section
+from tests.helpers import DEMO, cores, random_boxes, section
 
 PHOTO = DEMO / "images" / "test-000.png"
-TRUTH = read_lines(DEMO / "test.jsonl")[0]
+TRUTH = cores("test")[0]
 LAYOUT = {
     "boxes": [o["box"] for o in TRUTH["objects"]],
     "labels": [o["label"] for o in TRUTH["objects"]],
@@ -38,25 +39,43 @@ def triplets(graph):
     return [(end(r.subject), r.predicate, end(r.object)) for r in graph.relations]
 
 
-def test_predict_and_evaluate_rank_the_same_relations(trained, model):
-    params, made = section(EvaluateParams, "evaluate"), {}
-    evaluator = Evaluator(trained.dataset, trained.text, model.network, params, CPU)
+@pytest.mark.parametrize("changes", [{}, {"balance": 2, "frequency_share": 0, "max_objects": 9}])
+def test_predict_decodes_as_the_model_was_evaluated(trained, tmp_path, changes):
+    folder = Path(shutil.copytree(trained.folder / "model", tmp_path / "model"))
+    write_settings(folder, section(EvaluateParams, "evaluate", **changes), {})
+    model, made = ovsgt.load(folder, precision="fp32"), {}
+    evaluator = trained.evaluator(model.network, **changes)
     evaluator.split(
         TEST, keep=lambda task, p: made.setdefault(task, next(to_records(p.scenes, p.scores)))
     )
-    options = {
-        "predicates": trained.dataset.annotations.predicates,
-        "balance": params.balance,
-        "top": 15,
-    }
+    words = trained.dataset.annotations.predicates
     for task, given in ("predcls", LAYOUT), ("sgcls", {"boxes": LAYOUT["boxes"]}), ("sgdet", {}):
         best = {(r.subject, r.object): r for r in reversed(made[task].relations)}
         made[task].relations = sorted(best.values(), key=lambda r: -r.score)[:15]
-        graph = model.predict(PHOTO, **given, **options)
+        graph = model.predict(PHOTO, **given, predicates=words, top=15)
         assert len(graph.relations) > 10 and triplets(graph) == triplets(made[task])
         assert [r.score for r in graph.relations] == pytest.approx(
             [r.score for r in made[task].relations], rel=1e-3
         )
+
+
+def test_evaluate_measures_what_predict_shows(trained, model, monkeypatch):
+    usual = DecodingParams.for_display  # The tiny model is never as sure as its threshold asks.
+    monkeypatch.setattr(DecodingParams, "for_display", lambda p: replace(usual(p), min_score=2e-3))
+    data = trained.dataset.annotations
+    photos = [trained.folder / data.photos[image] for image in data.split(TEST)]
+    shown = [len(model.predict(p, predicates=data.predicates).relations) for p in photos]
+    display = trained.evaluator(model.network).split(TEST)["sgdet"].display
+    assert display["relations a photo"] == pytest.approx(np.mean(shown)) and sum(shown)
+
+
+def test_the_settings_of_other_weights_are_passed_over(trained, tmp_path):
+    folder = trained.save(trained.train()[0], tmp_path / "model")
+    write_settings(folder, section(EvaluateParams, "evaluate", tde=True), {})
+    assert ovsgt.load(folder).settings.tde
+    for name in "model.json", "model.safetensors":
+        shutil.copy(trained.folder / "model" / name, folder)
+    assert not ovsgt.load(folder).settings.tde
 
 
 def test_a_path_an_image_and_an_array_give_the_same_graph(model):
@@ -105,7 +124,7 @@ def test_the_text_encoder_is_loaded_only_for_words_never_met(trained, model, mon
 
 def test_many_boxes_and_many_words(model):
     vectors = np.random.default_rng(0).normal(size=(20_000, model.card.text_width))
-    model._word_cache.embed = lambda words, _: list(vectors[: len(words)])
+    model._words.embed = lambda words, _: list(vectors[: len(words)])
     boxes, words = random_boxes(np.random.default_rng(0), 500), [f"word {n}" for n in range(20_000)]
     graph = model.predict(
         None, boxes=boxes, labels=["cup"] * 500, size=(100, 100), predicates=words, top=300
@@ -116,7 +135,7 @@ def test_many_boxes_and_many_words(model):
 def test_a_moved_model_carries_its_own_detector_and_refuses_another(trained, model, tmp_path):
     moved = Path(shutil.copytree(trained.folder / "model", tmp_path / "elsewhere"))
     assert ovsgt.load(moved, precision="fp32").predict(PHOTO, top=3) == model.predict(PHOTO, top=3)
-    tiny.detector(moved / "detector", seed=1)
+    tiny.detector(moved / "pretrained" / model.card.detector.revision, seed=1)
     with pytest.raises(ovsgt.InputError, match="not those that the model was trained with"):
         ovsgt.load(moved).predict(PHOTO)
 
@@ -144,27 +163,57 @@ def test_mistakes_are_named(model, image, options, message):
         model.predict(image, **options)
 
 
-def test_the_default_shows_each_thing_once_and_under_a_name_that_it_is_sure_of(model, monkeypatch):
-    # A sure person whom the namer doubts, the same box again, half of it, a sure tree, and a stray.
-    boxes = np.float32(
-        [[0, 0, 50, 99], [0, 0, 50, 95], [0, 0, 50, 40], [60, 0, 99, 99], [0, 0, 9, 9]]
-    )
-    named = [("cup", 0.4), ("kite", 0.7), ("person", 0.7), ("tree", 0.95), ("ball", 0.1)]
-    beliefs = torch.full((5, len(model.card.names)), 0.005)
-    for row, (name, belief) in enumerate(named):
-        beliefs[row, model.card.names.index(name)] = belief
-    beliefs[0, model.card.names.index("ball")] = 0.3
-    monkeypatch.setattr(model.network, "name", lambda *_, **__: beliefs)
-    nodes = model._nodes(
-        (100, 100), boxes, np.float32([0.99, 0.1, 0.1, 0.9, 0.1]), np.zeros((5, 1027), np.uint8)
-    )
-    objects = sure_objects(model.network, nodes, np.zeros(5, dtype=int))
-    assert [model.card.names[label] for label in objects.labels] == ["person", "tree"]
-    assert objects.nodes.boxes.tolist() == boxes[[0, 3]].tolist()
+def test_a_threshold_gives_every_pair_that_reaches_it(model):
+    boxes = random_boxes(np.random.default_rng(0), 15)
+    layout = {"boxes": boxes, "labels": ["cup", "table", "person"] * 5, "size": (100, 100)}
+    every = model.predict(None, **layout, top=1000).relations
+    assert len(every) == 15 * 14 and model.predict(None, **layout, min_score=0).relations == every
+    bar = (every[120].score + every[121].score) / 2
+    assert model.predict(None, **layout, min_score=bar).relations == every[:121]
 
 
-def test_the_default_shows_confident_relations_that_add_something():
-    relations = np.array([[0, 0, 1], [1, 1, 0], [1, 0, 2], [0, 2, 2], [4, 0, 1], [3, 0, 2]])
-    ranking = Ranking(np.array([0, 6]), relations, np.array([0.9, 0.8, 0.7, 0.6, 0.5, 0.001]))
-    assert sure_relations(ranking, [0, 1, 2, 3, 0], None) == [0, 2]
-    assert sure_relations(ranking, [0, 1, 2, 3, 0], 0) == [0, 2, 5]
+def test_the_shipped_model_seats_everyone_on_the_bench():
+    boxes = [[100, 80, 200, 330], [260, 80, 360, 330], [60, 200, 420, 360]]
+    labels = ["person", "person", "bench"]
+    graph = ovsgt.load().predict(None, boxes=boxes, labels=labels, size=(480, 400))
+    seated = {(r.subject, r.object) for r in graph.relations if r.predicate.endswith("on")}
+    assert seated == {(0, 2), (1, 2)}
+
+
+def test_objects_are_returned_with_or_without_a_relation(model):
+    alone, related = model.predict(PHOTO, min_score=9), model.predict(PHOTO, min_score=0)
+    assert alone.objects and alone.objects == related.objects and not alone.relations
+
+
+def test_a_moved_model_embeds_new_words_without_the_folder_that_it_was_trained_from(
+    trained, tiny_clip, tmp_path, monkeypatch
+):
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(tiny_clip, "clip")
+    text = replace(trained.text, provenance=trained.text.provenance | {"model": "clip"})
+    trained.save(replace(trained, text=text).train()[0], Path("model"))
+    shutil.rmtree("clip")
+    graph = ovsgt.load("model").predict(PHOTO, predicates=["admiring"], top=1)
+    assert graph.relations[0].predicate == "admiring"
+
+
+def test_an_edited_tokenizer_embeds_words_anew(trained, tmp_path):
+    def scores():
+        graph = ovsgt.load(tmp_path / "model").predict(None, **layout, predicates="ab,", top=5)
+        return [relation.score for relation in graph.relations]
+
+    layout = LAYOUT | {"size": (400, 300)}
+    shutil.copytree(trained.folder / "model", tmp_path / "model")
+    before, (path,) = scores(), tmp_path.glob("model/pretrained/*/tokenizer.json")
+    tokenizer = json.loads(path.read_text())
+    vocabulary = tokenizer["model"]["vocab"]
+    vocabulary["a"], vocabulary["z"] = vocabulary["z"], vocabulary["a"]
+    path.write_text(json.dumps(tokenizer))
+    assert scores() != before
+
+
+def test_a_library_call_prints_nothing(model, capfd):
+    model.predict(
+        PHOTO, predicates=["admiring"], boxes=torch.tensor([[0.0, 0, 9, 9]]).requires_grad_()
+    )
+    assert capfd.readouterr() == ("", "")

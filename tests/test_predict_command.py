@@ -8,10 +8,10 @@ from PIL import Image
 from typer.testing import CliRunner
 
 from ovsgt.cli import app
-from ovsgt.data.formats import coco
-from ovsgt.detection.detr import Detector
+from ovsgt.data.formats import coco, read_folder
+from ovsgt.detection.detr import Detr
 from ovsgt.prediction.model import Model
-from tests.helpers import DEMO, REPOSITORY, read_lines, write_lines
+from tests.helpers import DEMO, REPOSITORY, count_calls, read_lines, write_lines
 from tests.project import run
 
 
@@ -31,12 +31,6 @@ def predict(trained, tmp_path, monkeypatch):
     return command
 
 
-def count_calls(monkeypatch, cls, name):
-    method, calls = getattr(cls, name), []
-    monkeypatch.setattr(cls, name, lambda *arguments: calls.append(1) or method(*arguments))
-    return calls
-
-
 def test_a_folder_gives_graphs_pictures_and_a_page(predict, tmp_path):
     for name in ".hidden.png", "notes.txt":
         (tmp_path / "photos" / name).write_text("no photo")
@@ -51,7 +45,8 @@ def test_a_folder_gives_graphs_pictures_and_a_page(predict, tmp_path):
     assert [r["image"] for r in records] == names
     assert sorted(map(json.loads, done.stdout.splitlines()), key=lambda r: r["image"]) == records
     assert len(list(tmp_path.glob("photos/out/pictures/*.jpg"))) == 6
-    as_coco = coco.read_unsplit(tmp_path / "photos/out")[0].scenes
+    shutil.copy(f"photos/out/{coco.FILE}", "photos")
+    as_coco = read_folder(tmp_path / "photos")[0].scenes
     assert len(as_coco.relations) == sum(len(r["relations"]) for r in records) > 0
     assert len(predict("photos", "--json").stdout.splitlines()) == 6  # Our pictures are no input.
 
@@ -59,8 +54,8 @@ def test_a_folder_gives_graphs_pictures_and_a_page(predict, tmp_path):
 def test_a_second_run_resumes_and_new_words_reuse_the_detections(predict, tmp_path, monkeypatch):
     first = predict("photos", "--out=out").stdout
     looks, graphs = (
-        count_calls(monkeypatch, Detector, "__call__"),
-        count_calls(monkeypatch, Model, "describe"),
+        count_calls(monkeypatch, Detr, "forward"),
+        count_calls(monkeypatch, Model, "graph"),
     )
     assert predict("photos", "--out=out").stdout == first
     assert (len(looks), len(graphs)) == (0, 0)
@@ -71,6 +66,14 @@ def test_a_second_run_resumes_and_new_words_reuse_the_detections(predict, tmp_pa
     assert len(graphs) == 3
     a, b = read_lines(tmp_path / "out/graphs.jsonl")
     assert a["objects"] == b["objects"]
+
+
+def test_an_upgrade_that_changes_features_redoes_the_photos(predict, monkeypatch):
+    predict("photos", "--out=out")
+    looks = count_calls(monkeypatch, Detr, "forward")
+    for module in "prediction.model", "encoders.region":
+        monkeypatch.setattr(f"ovsgt.{module}.logic_digest", lambda _: "another")
+    assert predict("photos", "--out=out").exit_code == 0 and len(looks) == 2
 
 
 def test_empty_files_in_the_cache_are_made_anew(predict, tmp_path):

@@ -2,34 +2,40 @@
 
 from unittest import mock
 
+import h5py
 import numpy as np
 import pytest
 import torch
 
 import ovsgt
 from ovsgt.core.scenes import TEST
-from ovsgt.detection.detr import DetectorParams
-from ovsgt.detection.run import detect
 from ovsgt.detection.store import Detections
 from ovsgt.encoders.text import TextEncoder, TextParams
-from ovsgt.evaluation.run import EvaluateParams, Evaluator
 from ovsgt.graphs.batch import Batch
-from ovsgt.model.network import Network
+from ovsgt.model.folder import load_network
 from ovsgt.runtime import files
 from ovsgt.runtime.device import choose_device
 from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.finetuning import FinetuneParams, finetune
-from tests import simulated
-from tests.helpers import read, section
+from tests import simulated, tiny
+from tests.helpers import detector_params, look, read, section
 
 SMALL = {"short_side": 64, "precision": "fp32"}
 
 
 def detection(space, dist, out):
-    model = space.dataset.detector["model"]
-    params = section(DetectorParams, "detector", model=model, **SMALL)
-    detect(read(space.folder), space.folder, params, out / "found.h5", dist=dist, scratch=out)
-    return files.load(out / "found.h5", Detections).scores
+    params = detector_params(space.dataset.source["model"], **SMALL)
+    encoders = (
+        "detr",
+        f"dinov2:{tiny.dinov2(out / 'dinov2')}",
+        f"clip:{space.text.provenance['model']}",
+    )
+    look(space.folder, params, encoders, out, dist)
+    with h5py.File(out / "features.h5") as file:
+        return [
+            *files.load(out / "detections.h5", Detections).scores,
+            *file["rows"][:].mean(axis=1),
+        ]
 
 
 def embedding(space, dist, out):
@@ -39,21 +45,28 @@ def embedding(space, dist, out):
 
 def training(space, dist, out):
     network, history = space.train({"train.epochs": 1, "model.dropout": 0}, dist)
-    network.save(out / "model")
+    space.save(network, out / "model")
     return history[0]["loss"]
 
 
 def finetuning(space, dist, out):
-    model = space.dataset.detector["model"]
+    model = space.dataset.source["model"]
     params = section(FinetuneParams, "finetune", model=model, epochs=1, batch_size=11, **SMALL)
-    fit = finetune(read(space.folder), space.folder, params, out / "new", dist=dist, scratch=out)
+    fit = finetune(
+        read(space.folder),
+        space.dataset.marks,
+        space.folder,
+        params,
+        out / "new",
+        dist=dist,
+        scratch=out,
+    )
     return fit.history[0]["loss"]
 
 
 def evaluation(space, dist, out):
-    network = Network.load(space.folder / "model", dist.device)
-    params = section(EvaluateParams, "evaluate")
-    results = Evaluator(space.dataset, space.text, network, params, dist).split(TEST)
+    network = load_network(space.folder / "model", dist.device)
+    results = space.evaluator(network, dist).split(TEST)
     return [results[task].model["R@50"] for task in ("predcls", "sgcls", "sgdet")]
 
 

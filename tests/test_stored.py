@@ -1,16 +1,20 @@
 """What users stored must open in every later release. Never regenerate `stored/`; add to it."""
 
 import json
+import shutil
+from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import ovsgt
-from ovsgt.data.formats.jsonl import read_records
-from ovsgt.detection.detr import Sighting
-from ovsgt.model.network import FORMAT_VERSION
+from ovsgt.core.scenes import Annotations
+from ovsgt.data import seen
+from ovsgt.data.formats.jsonl import read_records, read_scenes
+from ovsgt.model.folder import FORMAT_VERSION
 from ovsgt.prediction.given import given_boxes
 from ovsgt.prediction.model import Request
 
@@ -20,35 +24,62 @@ STORED = Path(__file__).parent / "stored"
 def graphs_of(folder, words):
     """Given boxes, and detected boxes, from features that need no detector."""
     model = ovsgt.load(folder)
-    model._word_cache.embed = lambda words, _: [np.cos(np.arange(24)) / 12**0.5 for _ in words]
+    model._words.embed = lambda words, _: [np.cos(np.arange(24)) / 12**0.5 for _ in words]
     given = given_boxes(next(read_records(STORED / "boxes.jsonl")), None, "boxes")
-    features = (np.arange(6 * 1115).reshape(6, -1) ** 2 % 251).astype(np.uint8)
-    seen = Sighting(given.boxes, np.float32([0.9] * 6), np.arange(6), features, features)
+    rows = (np.arange(6 * 1115).reshape(6, -1) ** 2 % 251).astype(np.uint8)
+    model.frozen = SimpleNamespace(
+        source=model.card.detector,
+        describe=lambda *_: rows,
+        detect=lambda *_: (given.boxes, np.float32([0.9] * 6), np.arange(6), rows),
+    )
     photo = Image.new("RGB", (400, 300))
     return [
-        model.describe("a", photo, seen, given, Request(predicates=words, top=30)).to_dict(),
-        model.describe("a", photo, seen, None, Request(top=5)).to_dict(),
+        model.graph("a", photo, given, Request(predicates=words, top=30, balance=0)).to_dict(),
+        model.graph("a", photo, None, Request(top=5, balance=0)).to_dict(),
+    ]
+
+
+def triplets(record, score_of=lambda score: score):
+    """Each relation with its two objects, whatever their indices."""
+    objects = [item | {"score": score_of(item["score"])} for item in record["objects"]]
+    return [
+        (objects[r["subject"]], r["predicate"], objects[r["object"]], score_of(r["score"]))
+        for r in record["relations"]
     ]
 
 
 @pytest.mark.parametrize("version", range(1, FORMAT_VERSION + 1))
 def test_a_stored_model_gives_the_same_scores_and_takes_new_words(version):
     """All versions hold one model. How a new word is scored is the release's, not the folder's."""
-    folder, stored = (
-        STORED / f"model-v{version}",
-        json.loads((STORED / "model-v1.json").read_text()),
-    )
+    folder = STORED / f"model-v{version}"
+    stored = json.loads((STORED / "model-v1.json").read_text())
     assert json.loads((folder / "model.json").read_text())["format_version"] == version
     for found, expected in zip(graphs_of(folder, ("on", "holding")), stored, strict=True):
-        near = {
-            key: [row | {"score": pytest.approx(row["score"], rel=1e-3)} for row in expected[key]]
-            for key in ("objects", "relations")
-        }
-        trained = [row for row in near["relations"] if row["predicate"] != "feeding"]
-        assert found["objects"] == near["objects"]
-        assert trained and all(row in found["relations"] for row in trained)
+        near = triplets(expected, partial(pytest.approx, rel=1e-3))
+        trained = [row for row in near if row[1] != "feeding"]
+        assert trained and all(row in triplets(found) for row in trained)
     scores = [row["score"] for row in graphs_of(folder, ("feeding",))[0]["relations"]]
     assert len(scores) == 30 and 1 > scores[0] > scores[-1] >= 0
+
+
+def test_version_3_keeps_its_settings_and_knows_its_images():
+    folder, images = STORED / "model-v3", read_scenes(STORED / "boxes.jsonl")
+    assert ovsgt.load(folder).settings.balance == 0.8
+    data = Annotations(**vars(images), splits=np.array([0]), photos=[""])
+    assert seen.among(seen.marks(data, [""]), seen.read(folder)).all()
+
+
+def test_version_2_finds_its_own_detector(trained, tmp_path):
+    shutil.copytree(trained.folder / "model", old := tmp_path / "old")
+    card = json.loads((old / "model.json").read_text())
+    (old / "pretrained" / card["detector"]["revision"]).rename(old / "detector")
+    del card["encoders"], card["training"], card["inherited"], card["detector"]["kind"]
+    card["format_version"], card["detector"]["model"] = 2, "no/longer/there"
+    (old / "model.json").write_text(json.dumps(card))
+    photo = trained.folder / "images" / "test-000.png"
+    assert ovsgt.load(old).predict(photo, top=5) == ovsgt.load(trained.folder / "model").predict(
+        photo, top=5
+    )
 
 
 def test_the_shipped_model_is_small_and_knows_who_rides_whom():

@@ -8,7 +8,6 @@ from torch.nn import functional as F
 from transformers import CLIPModel, CLIPTokenizer
 
 from ovsgt.core.errors import InputError
-from ovsgt.data.word_lists import read_words
 from ovsgt.encoders.text import TextEncoder, TextParams
 from ovsgt.runtime import hub
 from tests.helpers import CPU, section
@@ -58,14 +57,3 @@ def test_siglip_knows_synonyms_and_a_word_does_not_depend_on_its_list():
 def test_a_prompt_needs_a_place_for_the_word():
     with pytest.raises(InputError, match=r"text\.name_prompts"):
         section(TextParams, "text", name_prompts=["a photo"])
-
-
-def test_word_lists_come_as_text_or_as_files(tmp_path):
-    (tmp_path / "words").write_bytes("\ufeffParked_in-front of \r\n\r\nON,\r\non\r\n".encode())
-    assert (
-        read_words(tmp_path / "words")
-        == read_words("parked in front of, on")
-        == ["parked in front of", "on"]
-    )
-    with pytest.raises(FileNotFoundError):
-        read_words(tmp_path / "misspelt.txt")

@@ -5,15 +5,24 @@ import pytest
 import torch
 import yaml
 
+from ovsgt.core.boxes import iou
 from ovsgt.core.errors import InputError
 from ovsgt.core.scenes import TEST
-from ovsgt.evaluation.report import confusions
-from ovsgt.evaluation.run import EvaluateParams, Evaluator
+from ovsgt.evaluation.report import confusions, headline
+from ovsgt.runtime.device import autocast
 from ovsgt.training import loop
 from ovsgt.training.examples import RelationExamples
 from ovsgt.training.objective import RelationObjective
 from ovsgt.training.run import hold_out, new_network
-from tests.helpers import CPU, REPOSITORY, Workspace, recipe, same_weights, section, small_demo
+from tests.helpers import (
+    CPU,
+    REPOSITORY,
+    Workspace,
+    cores,
+    recipe,
+    same_weights,
+    small_demo,
+)
 
 PLAIN = {"train.flip": 0, "train.hide_features": 0}
 PLAIN |= {"train.predicted_names": 0, "train.flip_eigenvectors": 0, "model.dropout": 0}
@@ -29,8 +38,7 @@ def first_examples(workspace, overrides, images=8, dist=CPU):
 
 
 def evaluate(workspace, network, dist=CPU, **changes):
-    params = section(EvaluateParams, "evaluate", **changes)
-    return Evaluator(workspace.dataset, workspace.text, network, params, dist).split(TEST)
+    return workspace.evaluator(network, dist, **changes).split(TEST)
 
 
 def test_the_model_beats_the_frequency_baseline(tmp_path):
@@ -55,10 +63,12 @@ def test_changing_test_labels_changes_no_weight(workspace, tmp_path):
     def relabel(split, record):
         if split == "test":
             record["objects"][0]["label"] = "aardvark"
-            record["relations"] = [{"subject": 1, "predicate": "abutting", "object": 0}]
+            record["relations"][1:] = [{"subject": 1, "predicate": "abutting", "object": 0}]
 
     # The generated detections depend on labels, as real ones do not; so they are shared.
-    changed = Workspace.build(small_demo(tmp_path, relabel), workspace.folder / "detections.h5")
+    changed = Workspace.build(
+        small_demo(tmp_path / workspace.folder.name, relabel), workspace.folder
+    )
     (a, history), (b, same_history) = workspace.train(), changed.train()
     assert same_weights(a, b)
     assert (a.card, history) == (b.card, same_history)
@@ -82,9 +92,9 @@ def test_swapping_held_out_predicates_changes_no_weight(workspace, tmp_path, neg
 def test_no_true_label_reaches_sgcls_and_no_true_box_reaches_sgdet(workspace, network, tmp_path):
     def predictions(space):
         made = {}
-        params = section(EvaluateParams, "evaluate")
-        evaluator = Evaluator(space.dataset, space.text, network, params, CPU)
-        evaluator.split(TEST, keep=lambda task, p: made.update({task: p.scores.tolist()}))
+        space.evaluator(network).split(
+            TEST, keep=lambda task, p: made.update({task: p.scores.tolist()})
+        )
         return made
 
     def rename(split, record):
@@ -96,7 +106,7 @@ def test_no_true_label_reaches_sgcls_and_no_true_box_reaches_sgdet(workspace, ne
         for item in record["objects"]:
             item["box"][0] += 3
 
-    plain, detections = predictions(workspace), workspace.folder / "detections.h5"
+    plain, detections = predictions(workspace), workspace.folder
     for edit, unchanged in (rename, {"sgcls", "sgdet"}), (move, {"sgdet"}):
         edited = predictions(
             Workspace.build(small_demo(tmp_path / edit.__name__, edit), detections)
@@ -126,11 +136,22 @@ def test_a_held_out_pair_is_neither_positive_nor_negative(workspace):
 
 
 def test_detected_graphs_are_labelled_through_the_matching(workspace):
-    _, (batch, labels, chosen, targets) = first_examples(workspace, {})
-    labelled = batch.subjects[chosen[: len(targets)]]
-    assert (labelled < batch.offsets[8]).sum() == 8 * 5
-    assert (labelled >= batch.offsets[8]).any()
-    assert (labels[labelled] >= 0).all()
+    """The generated detections copy some annotated boxes, at 0.99 of their corners."""
+    objective, (batch, labels, chosen, targets) = first_examples(workspace, {})
+    card, found = objective.network.card, set()
+    for edge, target in zip(chosen.tolist(), targets, strict=False):
+        ends = batch.subjects[edge], batch.objects[edge]
+        graph = int(torch.searchsorted(batch.offsets, ends[0], right=True)) - 1
+        record = cores("train")[graph % 8]
+        true = np.array([item["box"] for item in record["objects"]])
+        s, o = (iou(batch.boxes[n].numpy() * [400, 300, 400, 300], true).argmax() for n in ends)
+        relation = {"subject": s, "predicate": card.predicates[target.argmax()], "object": o}
+        assert relation in record["relations"]
+        assert [card.names[labels[n]] for n in ends] == [
+            record["objects"][n]["label"] for n in (s, o)
+        ]
+        found.add((graph, s, o))
+    assert sum(graph < 8 for graph, *_ in found) == 8 * 5 < len(found)
 
 
 def test_a_share_of_predicates_is_drawn_by_its_own_seed():
@@ -190,7 +211,7 @@ def test_mixed_precision_keeps_losses_and_similarities_in_fp32(workspace, precis
     exact = objective(*example)[0]
     fused = torch.randn(5, 16)
     cosines = transformer.cosines(fused, objective.network.seen_vectors())
-    with loop.autocast(precision, CPU.device):
+    with autocast(precision, CPU.device):
         sums, _ = objective(*example)
         assert transformer.cosines(fused, objective.network.seen_vectors().float()).equal(cosines)
     assert types["fuse"] != torch.float32 == sums.dtype
@@ -224,12 +245,16 @@ def test_a_resumed_run_equals_an_undisturbed_one(workspace, monkeypatch, stop):
     assert len(steps) <= 9 + 2  # Three steps of names, six of relations, and at most two redone.
 
 
-def test_without_photos_only_predcls_is_reported(tmp_path):
-    root = small_demo(tmp_path)
-    (root / "images" / "test-003.png").unlink()
-    (root / "images" / "train-003.png").unlink()
-    workspace = Workspace.build(root, missing_photos="allow")
-    assert list(evaluate(workspace, workspace.train()[0])) == ["predcls"]
+@pytest.mark.parametrize(
+    ("missing", "counts"),
+    [("t*-003.png", [7, 6, 6]), ("test-*", [7]), ("train-*", [7])],
+)
+def test_photo_tasks_count_the_test_images_that_have_a_photo(tmp_path, missing, counts):
+    for photo in small_demo(tmp_path).glob(f"images/{missing}"):
+        photo.unlink()
+    workspace = Workspace.build(tmp_path, missing_photos="allow")
+    figures = headline(evaluate(workspace, workspace.train()[0]))
+    assert [task["images"] for task in figures.values()] == counts
 
 
 @pytest.mark.parametrize("layers", [1, 2])
@@ -242,12 +267,12 @@ def test_dropping_edges_out_of_reach_changes_no_loss(tmp_path, monkeypatch, laye
     torch.testing.assert_close(objective(*pruned), objective(*whole))
 
 
-def test_training_starts_from_a_model_that_knew_other_words(network, tmp_path):
+def test_training_starts_from_a_model_that_knew_other_words(workspace, network, tmp_path):
     def reword(split, record):
         record["objects"][0]["label"] = "oak"
         record["relations"][0]["predicate"] = "admiring"
 
-    network.save(tmp_path / "start")
+    workspace.save(network, tmp_path / "start")
     workspace = Workspace.build(small_demo(tmp_path / "data", reword))
     overrides = {"train.init": str(tmp_path / "start"), "train.epochs": 1}
     tuned, history = workspace.train(overrides)

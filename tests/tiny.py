@@ -1,4 +1,4 @@
-"""Detectors and a text encoder of the real architectures, with a few random weights."""
+"""Detectors and encoders of the real architectures, with a few random weights."""
 
 import string
 
@@ -48,9 +48,33 @@ def clip(folder):
     text |= {"bos_token_id": len(tokens) - 2, "eos_token_id": len(tokens) - 1}
     config = hf.CLIPConfig(
         text_config=tower | text,
-        vision_config=tower | {"image_size": 8, "patch_size": 8},
+        vision_config=tower | {"image_size": 32, "patch_size": 8},
         projection_dim=12,
     )
     hf.CLIPModel(config).save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    hf.CLIPImageProcessor().save_pretrained(folder)
+    return folder
+
+
+def dinov2(folder, family="dinov2"):
+    torch.manual_seed(0)
+    options = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    config = hf.AutoConfig.for_model(family, image_size=56, patch_size=14, **options)
+    hf.AutoModel.from_config(config).save_pretrained(folder)
+    hf.BitImageProcessor().save_pretrained(folder)
+    return folder
+
+
+def other(folder, family):
+    """The models of the manual's examples of extending."""
+    torch.manual_seed(0)
+    if family == "yolos":
+        sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+        config = hf.YolosConfig(intermediate_size=16, num_detection_tokens=9, **sizes)
+        model = hf.YolosForObjectDetection(config)
+    else:
+        model = hf.ResNetModel(hf.ResNetConfig(hidden_sizes=[8, 16], depths=[1, 1]))
+    model.save_pretrained(folder)
+    hf.BitImageProcessor().save_pretrained(folder)
     return folder

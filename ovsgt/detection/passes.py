@@ -17,7 +17,7 @@ from ovsgt.runtime.cache import Arrays, Cache
 from ovsgt.runtime.distributed import Distributed
 
 READ_AHEAD = 64
-GPU_BATCH = 32
+CPU_BATCH, GPU_BATCH = 1, 32
 
 
 @dataclass
@@ -66,7 +66,7 @@ class Passes:
 
     def _batched(self, backbone: Backbone, indices: list[int]) -> Iterator[tuple[int, PhotoPass]]:
         """Only equal shapes share a batch. On a CPU, one photo at a time is fastest."""
-        size = 1 if self.dist.device.type == "cpu" else GPU_BATCH
+        size = CPU_BATCH if self.dist.device.type == "cpu" else GPU_BATCH
         numbered = enumerate(zip(indices, self._pixels(backbone, indices), strict=True))
         for _, group in groupby(numbered, key=lambda item: (item[0] // size, item[1][1].shape)):
             batch, pixels = zip(*(item for _, item in group), strict=True)

@@ -30,7 +30,7 @@ class WordCache:
         """A folder's tokenizer can be edited. The Hub's files need not be at hand."""
         model = self.params.model
         edits = hub.fingerprint(model) if hub.files(model) else ""
-        return [self.revision, edits, self.device.type, logic_digest(TextEncoder.__module__)]
+        return [self.revision, edits, self.device.type, logic_digest(__name__)]
 
     def embed(self, words: Sequence[str], prompts: Sequence[str]) -> list[np.ndarray]:
         """A unit vector [T] for each word."""

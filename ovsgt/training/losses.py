@@ -50,14 +50,24 @@ class Outcome:
 
 
 Term = tuple[Tensor, Tensor]
+TermFunction = Callable[[Outcome, LossParams], Term]
+TERMS: dict[str, TermFunction] = {}
 
 
+def term(function: TermFunction) -> TermFunction:
+    """List a term of Eq. 8. Its weight is the param of its name."""
+    TERMS[function.__name__] = function
+    return function
+
+
+@term
 def contrastive(outcome: Outcome, params: LossParams) -> Term:
     """-log softmax(s_i / τ)[y_i], for each true predicate of an edge (Eq. 9)."""
     log_p = (outcome.labelled / params.temperature).log_softmax(dim=1)
     return -(log_p * outcome.targets).sum(), outcome.targets.sum()
 
 
+@term
 def semantic(outcome: Outcome, params: LossParams) -> Term:
     """‖DS - D‖² (Eq. 10), as a mean over its entries: the sum would swamp the other terms."""
     d = (outcome.labelled / params.temperature).softmax(dim=1)
@@ -65,6 +75,7 @@ def semantic(outcome: Outcome, params: LossParams) -> Term:
     return (d @ s - d).square().sum(), d.new_full((), d.numel())
 
 
+@term
 def triplet(outcome: Outcome, params: LossParams) -> Term:
     """max(0, m - s_iy + s_ih), h being the best predicate that is not true of the edge (Eq. 11)."""
     hardest = outcome.labelled.masked_fill(outcome.targets > 0, -1e4).amax(dim=1, keepdim=True)
@@ -77,6 +88,7 @@ def predicate_weights(frequencies: Tensor, max_weight: float) -> Tensor:
     return (frequencies.max() / (frequencies + 1)).clamp(max=max_weight)
 
 
+@term
 def focal(outcome: Outcome, params: LossParams) -> Term:
     """w_j α_ij (1 - p_ij)^γ BCE over the positives' count (Eq. 12), p being of the true outcome."""
     y = F.pad(outcome.targets, (0, 0, 0, len(outcome.cosines) - len(outcome.targets)))
@@ -89,14 +101,9 @@ def focal(outcome: Outcome, params: LossParams) -> Term:
     return by_predicate.sum(), outcome.targets.sum()
 
 
+@term
 def relatedness(outcome: Outcome, params: LossParams) -> Term:
     """The cross-entropy of "related at all?", over the labelled edges' count. Not in the paper."""
     logits, related = outcome.relatedness, len(outcome.targets)
     total = F.softplus(logits).sum() - logits[:related].sum()
     return total, logits.new_full((), related)
-
-
-TERMS: dict[str, Callable[[Outcome, LossParams], Term]] = {
-    term.__name__: term for term in (contrastive, semantic, triplet, focal, relatedness)
-}
-"""The terms of Eq. 8, each weighted by the param of its name."""

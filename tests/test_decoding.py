@@ -11,8 +11,10 @@ import torch
 from ovsgt.core.boxes import iou
 from ovsgt.decoding.counts import Counts
 from ovsgt.decoding.new_words import BUDGET, NAMES_AT_MOST, TOLL, UNUSED, NewWords
-from ovsgt.decoding.objects import SAME_OBJECT_IOU, InferenceParams, detected_objects
+from ovsgt.decoding.objects import detected_objects
+from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
+from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.structure import distinct
 from tests.helpers import batch_of, random_embeddings, settings
 from tests.test_model import scene, scores
@@ -91,8 +93,8 @@ def test_a_new_twin_of_a_seen_word_scores_nearly_as_well_as_that_word(network):
     batch, common = batch_of([boxes], features, k=3), int(network.frequencies.argmax())
     network = deepcopy(network)
     network.frequencies *= 100  # A blend leans only lightly on a word seen a few times.
-    words, embeddings = [network.card.predicates[common], "twin"], network.predicates[[common] * 2]
-    scorer = PredicateScorer(network, words, embeddings, InferenceParams())
+    words, embeddings = [network.card.predicates[common], "twin"], network.predicates[[common]]
+    scorer = PredicateScorer(network, words, embeddings, DecodingParams())
     edges = EdgeScores(scorer, batch, network.name_vectors(network.names), torch.tensor(labels))
     table = edges.of(torch.arange(len(batch.subjects))).detach()
     word, twin = table[table[:, 0].argmax()].exp()
@@ -108,17 +110,57 @@ def test_a_detection_that_repeats_a_better_one_is_no_node():
 @torch.no_grad()
 def test_detected_objects_are_few_best_first_and_never_doubled(workspace, network):
     nodes = workspace.dataset.nodes(workspace.dataset.detected(np.array([0])))
-    objects = detected_objects(network, nodes, InferenceParams(max_objects=15))
+    objects = detected_objects(
+        network, nodes, np.full(len(nodes.boxes), -1), DecodingParams(max_objects=15)
+    )
     boxes, labels, batch = objects.nodes.boxes, objects.labels.numpy(), objects.batch
     assert len(np.unique(boxes, axis=0)) < len(boxes) == 15
     assert objects.scores.equal(objects.scores.sort(descending=True).values)
     assert (
         np.triu(iou(boxes[:, None], boxes) * (labels[:, None] == labels), 1).max()
-        <= SAME_OBJECT_IOU
+        <= DecodingParams().same_name_iou
     )
     assert (boxes[batch.subjects] != boxes[batch.objects]).any(axis=1).all()
 
 
-def test_prediction_scores_as_evaluate_does_but_for_balance():
-    defaults = {name: settings()["evaluate"][name] for name in vars(InferenceParams())}
-    assert vars(InferenceParams()) == defaults | {"balance": 0}
+def test_a_model_never_evaluated_decodes_by_the_defaults_but_for_balance():
+    defaults = settings()["evaluate"] | {"balance": 0}
+    del defaults["export"]
+    assert DecodingParams(**defaults) == DecodingParams()
+
+
+def displayed(network, monkeypatch, *detections):
+    """Each detection is a box, the source's confidence, and the namer's beliefs."""
+    boxes, confidence, named = zip(*detections, strict=True)
+    names = network.card.names
+    beliefs = torch.tensor([[known.get(name, 0.001) for name in names] for known in named])
+    monkeypatch.setattr(network, "name", lambda *_, **__: beliefs)
+    nodes = Nodes.join(
+        network.card.graph,
+        offsets=np.array([0, len(boxes)]),
+        sizes=np.array([[100, 100]]),
+        boxes=np.float32(boxes),
+        confidence=np.float32(confidence),
+        has_features=np.array([True]),
+        features=np.zeros((len(boxes), 0), np.uint8),
+    )
+    classes = np.full(len(boxes), names.index("person"))
+    found = detected_objects(network, nodes, classes, DecodingParams().for_display())
+    return [(names[n], b) for n, b in zip(found.labels, found.nodes.boxes.tolist(), strict=True)]
+
+
+def test_the_display_has_each_thing_once_under_a_name_that_it_is_sure_of(network, monkeypatch):
+    assert displayed(
+        network,
+        monkeypatch,
+        ([0, 0, 50, 99], 0.99, {"cup": 0.4, "ball": 0.3}),  # A sure person whom the namer doubts,
+        ([0, 0, 50, 95], 0.1, {"kite": 0.7}),  # the same box again,
+        ([0, 0, 50, 30], 0.1, {"person": 0.7}),  # a piece of it,
+        ([60, 0, 99, 99], 0.9, {"tree": 0.95}),  # a tree that the namer knows better,
+        ([0, 0, 9, 9], 0.1, {"ball": 0.1}),  # and a stray.
+    ) == [("person", [0, 0, 50, 99]), ("tree", [60, 0, 99, 99])]
+
+
+def test_the_display_keeps_a_second_rider_behind_the_first(network, monkeypatch):
+    riders = [([0, 0, 50, 99], 0.99, {"person": 0.9}), ([9, 9, 50, 90], 0.9, {"person": 0.9})]
+    assert displayed(network, monkeypatch, *riders) == [("person", box) for box, *_ in riders]
