@@ -13,6 +13,7 @@ tables:
   results: Our defaults
   departures: Our defaults, with one departure from the paper undone
   photos: Our defaults, with one departure that concerns photos undone
+  encoders: Our defaults, with other encoders
   held-out: Predicates that training never saw
   vrd-held-out: A fixed list of VRD's predicates that training never saw
   tuning: Starting from the shipped model
@@ -39,7 +40,7 @@ rows:
   ovsgtr-defaults: {label: "Zero-shot, our defaults", tables: [ovsgtr], preset: false, set: *ovsgtr}
 
   # The tables of docs/results.md. They start from params.yaml alone.
-  ours:            {label: Our defaults, tables: [results, departures, photos], preset: false, seeds: 3}
+  ours:            {label: Our defaults, tables: [results, departures, photos, encoders], preset: false, seeds: 3}
   ours-frequency:  {label: Frequency baseline, tables: [results], baseline_of: ours}
   five-nearest:    {label: Five nearest centres, tables: [departures], preset: false, set: [graph.k=5, graph.overlap=0]}
   bare-words:      {label: Bare words for prompts, tables: [departures], preset: false, set: ["text.predicate_prompts=['{}']"]}
@@ -57,6 +58,8 @@ rows:
   no-context:      {label: No context for names, tables: [photos], preset: false, set: [naming.context_rounds=0]}
   one-name:        {label: One name for each of 100 boxes, tables: [photos], preset: false, set: [evaluate.names_per_box=1, evaluate.max_objects=100]}
   near-copies:     {label: Near-copies kept, tables: [photos], preset: false, set: [graph.duplicate_iou=1]}
+  dinov2:          {label: DINOv2 as the encoder, tables: [encoders], preset: false, set: ["encode.encoders=[dinov2]"]}
+  three-encoders:  {label: "DETR, DINOv2 and SigLIP as encoders", tables: [encoders], preset: false, set: ["encode.encoders=[detr,dinov2,clip]"]}
   list-0:          {label: Random list 0, tables: [held-out], preset: false, set: [train.holdout=0.2, train.holdout_seed=0], seen: true}
   list-0-off:      {label: Random list 0 not offered, tables: [held-out], preset: false, set: [train.holdout=0.2, train.holdout_seed=0, evaluate.novelty=-99], seen: true}
   list-1:          {label: Random list 1, tables: [held-out], preset: false, set: [train.holdout=0.2, train.holdout_seed=1], seen: true}

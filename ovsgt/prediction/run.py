@@ -51,7 +51,6 @@ class Boxes:
 class Run:
     def __init__(self, model: Model, request: Request, boxes: Boxes | None) -> None:
         self.model, self.request, self.boxes = model, request, boxes
-        self.key = files.digest([model.fingerprint, request])
         model.decoder(request)
 
     def __call__(
@@ -74,7 +73,9 @@ class Run:
         """With an `output`, a finished photo is not done again."""
         record = self.boxes.of(photo) if self.boxes else None
         content = files.content_digest(photo.path) if output and photo.path.is_file() else ""
-        key = files.digest([self.key, content, record])
+        key = (
+            files.digest([self.model.fingerprint, self.request, content, record]) if output else ""
+        )
         if output and (finished := output.finished(photo, key)):
             return replace(SceneGraph.from_record(finished), image=photo.name)
 
