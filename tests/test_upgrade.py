@@ -69,8 +69,8 @@ def test_an_upgrade_keeps_comments_stages_and_edits_and_brings_all_that_is_new(o
     assert unordered(old / "finetune" / "dvc.yaml") == expected
     preset = (old / "presets" / "paper.txt").read_text()
     assert "graph.k=6" in preset and "graph.k=5" not in preset
-    ours = (REPOSITORY / "data" / ".gitignore").read_text()
-    assert (old / "data" / ".gitignore").read_text() == ours + "# Mine.\n!/notes.txt\n"
+    newer = (REPOSITORY / "data" / ".gitignore").read_text()
+    assert (old / "data" / ".gitignore").read_text() == newer + "# Mine.\n!/notes.txt\n"
 
     before = texts(old)
     assert init(old) == [] and texts(old) == before
@@ -110,7 +110,7 @@ def test_a_later_release_merges_by_the_record_and_a_conflict_keeps_the_user_s(
     init(folder)
     shutil.copytree(folder, source, symlinks=True)
     monkeypatch.setattr(module, "SOURCE", source)
-    for where, word in (folder, "mine"), (source, "ours"):
+    for where, word in (folder, "mine"), (source, "newer"):
         edit(where / "dvc.yaml", "stages.graphs", f"stages.graphs {word}")
         edit(where / "tables.yaml", "  k10: ", f"  {word}: {{label: A, tables: [1]}}\n  k10: ")
         with (where / "presets" / "paper.txt").open("a") as file:
@@ -120,11 +120,11 @@ def test_a_later_release_merges_by_the_record_and_a_conflict_keeps_the_user_s(
 
     (conflict,) = init(folder)
     assert conflict.startswith("dvc.yaml: kept your stages.graphs.cmd")
-    assert "stages.graphs ours" in (folder / conflict.split()[-1]).read_text()
+    assert "stages.graphs newer" in (folder / conflict.split()[-1]).read_text()
     graphs = load(folder / "dvc.yaml")["stages"]["graphs"]
     assert graphs["cmd"].endswith("mine") and "data/more.h5" in graphs["outs"]
-    assert {"mine", "ours"} < load(folder / "tables.yaml")["rows"].keys()
-    assert (folder / "presets" / "paper.txt").read_text().endswith("ours\n-S train.seed=mine\n")
+    assert {"mine", "newer"} < load(folder / "tables.yaml")["rows"].keys()
+    assert (folder / "presets" / "paper.txt").read_text().endswith("newer\n-S train.seed=mine\n")
     assert load(folder / "params.yaml") == load(source / "params.yaml")
 
 

@@ -71,8 +71,11 @@ def other(folder, family):
     torch.manual_seed(0)
     if family == "yolos":
         sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
-        config = hf.YolosConfig(intermediate_size=16, num_detection_tokens=9, **sizes)
+        config = hf.YolosConfig(
+            intermediate_size=16, num_detection_tokens=9, initializer_range=0.3, **sizes
+        )
         model = hf.YolosForObjectDetection(config)
+        model.vit.embeddings.detection_tokens.data.normal_()  # Else all find the same box.
     else:
         model = hf.ResNetModel(hf.ResNetConfig(hidden_sizes=[8, 16], depths=[1, 1]))
     model.save_pretrained(folder)
