@@ -193,7 +193,10 @@ stages:
       - ovsgt/core/scenes.py
       - ovsgt/core/words.py
       - ovsgt/data/photo_list.py
+      - ovsgt/data/photos.py
       - ovsgt/data/seen.py
+      - ovsgt/detection/passes.py
+      - ovsgt/detection/source.py
       - ovsgt/detection/store.py
       - ovsgt/encoders/storage.py
       - ovsgt/encoders/store.py
@@ -215,7 +218,9 @@ stages:
       - ovsgt/model/transformer.py
       - ovsgt/model/unimp.py
       - ovsgt/project/params.py
+      - ovsgt/runtime/backbone.py
       - ovsgt/runtime/cache.py
+      - ovsgt/runtime/code.py
       - ovsgt/runtime/device.py
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py
@@ -269,6 +274,8 @@ stages:
       - ovsgt/decoding/params.py
       - ovsgt/decoding/scores.py
       - ovsgt/decoding/settings.py
+      - ovsgt/detection/passes.py
+      - ovsgt/detection/source.py
       - ovsgt/detection/store.py
       - ovsgt/encoders/storage.py
       - ovsgt/encoders/store.py
@@ -297,7 +304,9 @@ stages:
       - ovsgt/model/transformer.py
       - ovsgt/model/unimp.py
       - ovsgt/project/params.py
+      - ovsgt/runtime/backbone.py
       - ovsgt/runtime/cache.py
+      - ovsgt/runtime/code.py
       - ovsgt/runtime/device.py
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py

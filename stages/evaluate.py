@@ -38,7 +38,7 @@ if __name__ == "__main__":
             }
             export.finish({task: r.truth for task, r in results["test"].items()}, evaluator.train)
             if dist.is_main:
-                write_settings(MODEL, params, report.headline(results["validation"]))
+                write_settings(MODEL, params, report.for_model(results["validation"]))
                 report.write(METRICS, results, evaluator)
                 gallery.write(DATA / "gallery", evaluator, Path(section("data")["root"]))
                 report.show(results, network.card)

@@ -110,6 +110,14 @@ def test_a_gpu_s_batches_and_workers_give_what_single_photos_do(run, root, tmp_p
         assert (torch.tensor(a).float() - torch.tensor(b)).abs().mean() < tolerance
 
 
+def test_a_cache_just_over_its_limit_costs_only_the_photos_that_it_dropped(run, tmp_path):
+    run()
+    cache = Cache(tmp_path / "out" / "cache")
+    cache.limit = 0.85 * sum(path.stat().st_size for path in cache.folder.glob("*/*"))
+    cache.trim()
+    assert 0 < run()[1] < 10
+
+
 def test_the_cache_drops_what_was_used_longest_ago(tmp_path, monkeypatch):
     monkeypatch.setenv("OVSGT_CACHE_GB", "2.5e-6")
     cache = Cache(tmp_path)

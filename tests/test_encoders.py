@@ -124,5 +124,5 @@ def test_starting_weights_bind_the_encoders_and_not_the_box_source(trained, tiny
     workspace = Workspace.build(root, look(root, other, [f"detr:{tiny_detr}"]))
     assert replace(workspace, text=trained.text).train(start)[0].card.detector.model == other.model
     workspace = Workspace.build(root, look(root, other))
-    with pytest.raises(InputError, match=r"needs encode\.encoders to be detr with weights"):
+    with pytest.raises(InputError, match=r"needs encode\.encoders to be \[detr:"):
         replace(workspace, text=trained.text).train(start)

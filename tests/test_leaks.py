@@ -86,9 +86,22 @@ def test_images_of_a_fine_tuned_detector_are_left_out(workspace, tiny_detr, tmp_
     assert len(dataset.unseen(TEST, fit(other, {}).trained_on)) == 7 - 2
 
 
+def test_different_photos_may_share_a_name_and_a_box_within_one_data_set(tmp_path):
+    def rename(split, record):
+        photo = tmp_path / "images" / record["image"]
+        record["image"] = f"camera-{photo.stem[:3]}/100{photo.name[-7:]}"
+        record["objects"][0]["box"] = [0, 0, 400, 300]
+        (photo.parent / record["image"]).parent.mkdir(exist_ok=True)
+        photo.rename(photo.parent / record["image"])
+
+    workspace = Workspace.build(small_demo(tmp_path, rename))
+    assert len(workspace.dataset.unseen(TEST, fit(workspace, {}).trained_on)) == 7
+
+
 def test_a_copy_of_a_training_photo_is_left_out(tmp_path):
     root = small_demo(tmp_path)
-    shutil.copy(root / "images" / "train-000.png", root / "images" / "test-003.png")
+    for name in "train-001.png", "train-002.png", "test-003.png":
+        shutil.copy(root / "images" / "train-000.png", root / "images" / name)
     workspace = Workspace.build(root)
     assert len(workspace.dataset.unseen(TEST, fit(workspace, {}).trained_on)) == 7 - 1
 

@@ -114,7 +114,8 @@ def test_other_evaluation_params_reach_the_model_without_a_new_training(clone):
     model = ovsgt.load(clone / "data" / "model")
     assert model.settings.balance == 2 and model.card.training["data"] == "demo"
     stored = json.loads((clone / "data" / "model" / "evaluation.json").read_text())
-    assert stored["validation"] == json.loads((clone / "metrics" / "validation.json").read_text())
+    figures = json.loads((clone / "metrics" / "validation.json").read_text())["predcls"]
+    assert stored["validation"]["predcls"] == {"seen-R@50": figures["seen-R@50"], "images": 5}
 
 
 @pytest.mark.parametrize("task", ["predcls", "sgcls", "sgdet"])

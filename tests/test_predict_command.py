@@ -11,6 +11,7 @@ from ovsgt.cli import app
 from ovsgt.data.formats import coco, read_folder
 from ovsgt.detection.detr import Detr
 from ovsgt.prediction.model import Model
+from ovsgt.runtime import code
 from tests.helpers import DEMO, REPOSITORY, count_calls, read_lines, write_lines
 from tests.project import run
 
@@ -71,9 +72,15 @@ def test_a_second_run_resumes_and_new_words_reuse_the_detections(predict, tmp_pa
 def test_an_upgrade_that_changes_features_redoes_the_photos(predict, monkeypatch):
     predict("photos", "--out=out")
     looks = count_calls(monkeypatch, Detr, "forward")
-    for module in "prediction.model", "encoders.region":
-        monkeypatch.setattr(f"ovsgt.{module}.logic_digest", lambda _: "another")
-    assert predict("photos", "--out=out").exit_code == 0 and len(looks) == 2
+    read = code._read
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            code, "_read", lambda path: ("", []) if path.stem == "pooling" else read(path)
+        )
+        code.logic_digest.cache_clear()
+        done = predict("photos", "--out=out")
+    code.logic_digest.cache_clear()
+    assert done.exit_code == 0 and len(looks) == 2
 
 
 def test_empty_files_in_the_cache_are_made_anew(predict, tmp_path):

@@ -26,12 +26,16 @@ PUBLIC_ID = re.compile(r"[1-9]\d{5,}")
 def marks(data: Annotations, digests: Sequence[str]) -> np.ndarray:
     """Each image's marks [I, 4], from its photo's digest or "". A mark that it lacks is 0."""
     table, boxes = np.zeros((len(data), 4), np.uint64), data.boxes.round().astype(int)
-    # A photo that several training images share is a stand-in, and tells no image from another.
-    uses = Counter(digests[image] for image in data.split(TRAIN))
+    # A photo that most training images share is a stand-in, and tells no image from another.
+    uses = Counter(filter(None, (digests[image] for image in data.split(TRAIN))))
+    stand_ins = {digest for digest, count in uses.items() if count > max(uses.total() / 2, 2)}
     for image, (name, digest) in enumerate(zip(data.images, digests, strict=True)):
         stem = PurePosixPath(name.replace("\\", "/")).stem
         own = sorted(boxes[slice(*data.box_offsets[image : image + 2])].tolist())
-        facts: list[object] = [uses[digest] < 3 and digest, PUBLIC_ID.fullmatch(stem) and stem]
+        facts: list[object] = [
+            digest not in stand_ins and digest,
+            PUBLIC_ID.fullmatch(stem) and stem,
+        ]
         facts += [(stem, own[0]), (stem, own[-1])] if own else []
         table[image, : len(facts)] = [int(files.digest(f), 16) if f else 0 for f in facts]
     return table
@@ -45,6 +49,15 @@ def merge(*parts: np.ndarray) -> np.ndarray:
 def among(table: np.ndarray, seen: np.ndarray) -> np.ndarray:
     """Whether each image of a table of marks [I, 4] is one of those `seen` [n]."""
     return np.isin(table, seen).sum(axis=1) > 0
+
+
+def fresh(data: Annotations, table: np.ndarray, seen: np.ndarray) -> np.ndarray:
+    """Whether each image [I] has relations, and was not `seen` by weights trained on this data.
+
+    Within one data set `prepare` has told namesakes apart, so there only a photo's bytes count.
+    """
+    telling = np.setdiff1d(seen, table[data.split(TRAIN), 1:])
+    return ~among(table, telling) & (np.diff(data.relation_offsets) > 0)
 
 
 def read(*folders: str | Path) -> np.ndarray:

@@ -1,6 +1,7 @@
 """What a box source is. Each kind is one module of `sources/`."""
 
 from abc import ABC, abstractmethod
+from dataclasses import fields
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
@@ -33,7 +34,7 @@ class BoxSource(ABC):
     backbone_type: ClassVar[type[Backbone]]
 
     def __init__(self, params: DetectorParams, device: torch.device) -> None:
-        self.kind, self.backbone = params.kind, self.backbone_type(params, device)
+        self.params, self.backbone = params, self.backbone_type(params, device)
 
     @property
     def classes(self) -> list[str]:
@@ -45,12 +46,17 @@ class BoxSource(ABC):
         """The fields of `FoundBoxes`, from one photo's output of the backbone."""
 
     @property
+    def _own_params(self) -> dict[str, Any]:
+        names = [f.name for f in fields(DetectorParams)[len(fields(BackboneParams)) :]]
+        return {name: getattr(self.params, name) for name in names}
+
+    @property
     def provenance(self) -> dict[str, Any]:
-        return {"kind": self.kind} | self.backbone.provenance | {"classes": self.classes}
+        return self._own_params | self.backbone.provenance | {"classes": self.classes}
 
     @cached_property
-    def _key(self) -> tuple[str, str]:
-        return self.backbone.key, logic_digest(type(self).__module__)
+    def _key(self) -> tuple[object, ...]:
+        return self.backbone.key, self._own_params, logic_digest(type(self).__module__)
 
     def key(self, digest: str) -> str:
         """What the cache knows a photo's boxes by."""

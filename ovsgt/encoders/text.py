@@ -58,7 +58,6 @@ class TextEncoder:
             raise ModelError(  # transformers makes up an empty one, to which all words are alike.
                 f"text.model {params.model} has no tokenizer; put its files beside the weights"
             )
-        self.revision = hub.revision(params.model)
         self.device = device
 
     @torch.inference_mode()
@@ -82,14 +81,3 @@ class TextEncoder:
             parts.append(self.model.get_text_features(**tokens.to(self.device)).pooler_output.cpu())
         vectors = F.normalize(torch.cat(parts)[: len(texts)]).view(len(words), len(prompts), -1)
         return F.normalize(vectors.mean(dim=1)).numpy()
-
-
-def embed(
-    names: Sequence[str], predicates: Sequence[str], params: TextParams, device: torch.device
-) -> TextEmbeddings:
-    encoder = TextEncoder(params, device)
-    return TextEmbeddings(
-        names=encoder(names, params.name_prompts),
-        predicates=encoder(predicates, params.predicate_prompts),
-        provenance=vars(params) | {"revision": encoder.revision},
-    )

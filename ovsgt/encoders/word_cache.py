@@ -15,9 +15,18 @@ from ovsgt.runtime.progress import progress
 
 class WordCache:
     def __init__(
-        self, params: TextParams, revision: str, device: torch.device, cache: Cache
+        self,
+        params: TextParams,
+        revision: str,
+        device: torch.device,
+        cache: Cache,
+        trim: bool = False,
     ) -> None:
-        """`revision` is that of the weights which the words must be embedded with."""
+        """`revision` is that of the weights which the words must be embedded with.
+
+        With `trim`, the cache is brought within its limit whenever it has grown.
+        """
+        self.trim = trim
         self.params, self.revision, self.device, self.cache = params, revision, device, cache
 
     @cached_property
@@ -40,6 +49,8 @@ class WordCache:
             some = new[start : start + BATCH]
             for word, vector in zip(some, self._encoder(some, prompts), strict=True):
                 self.cache.fetch(keys[word], partial(dict, vector=vector))
+        if new and self.trim:
+            self.cache.trim()
 
         def again(word: str) -> dict[str, np.ndarray]:
             return {"vector": self._encoder([word], prompts)[0]}

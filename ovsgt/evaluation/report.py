@@ -36,6 +36,16 @@ def headline(tasks: dict[str, Result]) -> dict[str, dict[str, float]]:
     }
 
 
+def for_model(tasks: dict[str, Result]) -> dict[str, dict[str, float]]:
+    """What a model's folder may keep: with held-out predicates, only the trained ones' recall."""
+    return {
+        task: {name: figures[name] for name in ("seen-R@50", "images")}
+        if "seen-R@50" in figures
+        else figures
+        for task, figures in headline(tasks).items()
+    }
+
+
 def _counts(result: Result) -> dict[str, int]:
     return {"images": len(result.truth), "predicates": len(result.truth.predicates)}
 

@@ -52,8 +52,7 @@ class GraphDataset:
     def unseen(self, split: int, trained_on: np.ndarray) -> np.ndarray:
         """A split's images that have relations, and none of the marks in `trained_on`."""
         data = self.annotations
-        related = (data.splits == split) & (np.diff(data.relation_offsets) > 0)
-        return np.flatnonzero(related & ~seen.among(self.marks, trained_on))
+        return np.flatnonzero((data.splits == split) & seen.fresh(data, self.marks, trained_on))
 
     def detected(self, images: np.ndarray) -> np.ndarray:
         """The detected graphs of those images that have a photo."""

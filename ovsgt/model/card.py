@@ -3,10 +3,11 @@
 from typing import Any
 
 from ovsgt.core.params import Count, Natural, Positive, params
+from ovsgt.detection.source import DetectorParams
 from ovsgt.encoders.storage import Block
 from ovsgt.graphs.structure import GraphParams
 from ovsgt.model.transformer import ModelParams
-from ovsgt.runtime.device import Precision
+from ovsgt.runtime.backbone import BackboneParams
 
 
 @params
@@ -18,19 +19,13 @@ class Pretrained:
 
 
 @params
-class BackboneCard(Pretrained):
-    kind: str
-    short_side: Count
-    precision: Precision
-
-
-@params
-class DetectorCard(BackboneCard):
+class DetectorCard(DetectorParams, Pretrained):
     classes: list[str]
 
 
 @params
-class EncoderCard(BackboneCard):
+class EncoderCard(BackboneParams, Pretrained):
+    kind: str
     storage: list[Block]
 
 

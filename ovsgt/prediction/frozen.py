@@ -1,5 +1,7 @@
 """A trained model's box source and encoders. A backbone that several of them use runs once."""
 
+from dataclasses import dataclass, field, replace
+from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
 
@@ -9,45 +11,52 @@ from PIL import Image
 
 from ovsgt.core.boxes import scale
 from ovsgt.detection.passes import PhotoPass
-from ovsgt.detection.source import DetectorParams
+from ovsgt.detection.source import BoxSource
 from ovsgt.detection.sources import load_source
+from ovsgt.encoders.region import RegionEncoder
 from ovsgt.encoders.regions import load_encoders
 from ovsgt.graphs.structure import distinct
-from ovsgt.model.card import BackboneCard, Card
+from ovsgt.model.card import Card, Pretrained
 from ovsgt.model.folder import locate
 from ovsgt.runtime import files, hub
-from ovsgt.runtime.backbone import BackboneParams
+from ovsgt.runtime.backbone import Backbone
 from ovsgt.runtime.cache import Cache
 from ovsgt.runtime.device import Precision
 
 
+@dataclass
 class FrozenModels:
-    def __init__(
-        self,
-        folder: Path,
-        card: Card,
-        device: torch.device,
-        precision: Precision,
-        detector: str | None,
-    ) -> None:
-        """`detector`, as "model" or "kind:model", replaces the box source of training."""
+    folder: Path
+    card: Card
+    device: torch.device
+    precision: Precision
+    detector: str | None  # As "model" or "kind:model", it replaces the box source of training.
+    _backbones: dict[str, Backbone] = field(default_factory=dict)
 
-        def settings(part: BackboneCard) -> BackboneParams:
-            name = locate(folder, card, part)
-            hub.check_revision(name, hub.revision(name), part.revision)
-            return BackboneParams(model=name, short_side=part.short_side, precision=precision)
+    @cached_property
+    def source(self) -> BoxSource:
+        kind, model = self.card.detector.kind, self.detector or self._located(self.card.detector)
+        if self.detector and ":" in model and not Path(model).exists():
+            kind, _, model = model.partition(":")
+        params = replace(self.card.detector, kind=kind, model=model, precision=self.precision)
+        source = load_source(params, self.device)
+        source.backbone = self._backbones.setdefault(source.backbone.key, source.backbone)
+        return source
 
-        kind, own = card.detector.kind, card.detector
-        if not detector:
-            detector = settings(own).model
-        elif ":" in detector and not Path(detector).exists():
-            kind, _, detector = detector.partition(":")
-        chosen = DetectorParams(
-            kind=kind, model=detector, short_side=own.short_side, precision=precision
-        )
-        self.source, self.duplicate_iou = load_source(chosen, device), card.graph.duplicate_iou
-        encoders = [(encoder.kind, settings(encoder)) for encoder in card.encoders]
-        self.encoders = load_encoders(encoders, device, self.source.backbone)
+    @cached_property
+    def encoders(self) -> list[RegionEncoder]:
+        chosen = [
+            (encoder.kind, replace(encoder, model=self._located(encoder), precision=self.precision))
+            for encoder in self.card.encoders
+        ]
+        encoders = load_encoders(chosen, self.device, *self._backbones.values())
+        self._backbones |= {encoder.backbone.key: encoder.backbone for encoder in encoders}
+        return encoders
+
+    def _located(self, part: Pretrained) -> str:
+        name = locate(self.folder, self.card, part)
+        hub.check_revision(name, hub.revision(name), part.revision)
+        return name
 
     def describe(self, photo: Image.Image, boxes: np.ndarray, cache: Cache | None) -> np.ndarray:
         """The stored rows [N, bytes] of boxes [N, 4] in pixels."""
@@ -57,7 +66,7 @@ class FrozenModels:
         """The boxes [N, 4] in pixels that become nodes, with their scores, classes and rows."""
         corners, scores, classes = self.source(passing := _pass(photo, cache))
         boxes = corners * scale(np.array(photo.size))
-        kept = distinct(boxes, self.duplicate_iou)
+        kept = distinct(boxes, self.card.graph.duplicate_iou)
         return boxes[kept], scores[kept], classes[kept], self._rows(passing, corners)[kept]
 
     def _rows(self, photo: PhotoPass, corners: np.ndarray) -> np.ndarray:

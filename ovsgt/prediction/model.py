@@ -86,6 +86,7 @@ class Model:
             text.revision,
             device,
             Cache(platformdirs.user_cache_path("ovsgt")),
+            trim=True,
         )
         self._last_decoder: tuple[Request, Decoder] | None = None
 
@@ -106,9 +107,11 @@ class Model:
         names = [locate(self.folder, self.card, part) for part in self.card.pretrained]
         edits = [hub.fingerprint(name) for name in names if hub.files(name)]
         source = self._detector and self.frozen.source.key("")
-        return files.digest(
-            [own, edits, source, self.settings, self.precision, logic_digest(__name__)]
+        kinds = [f"ovsgt.encoders.regions.{encoder.kind}" for encoder in self.card.encoders]
+        code = map(
+            logic_digest, [__name__, f"ovsgt.detection.sources.{self.card.detector.kind}", *kinds]
         )
+        return files.digest([own, edits, source, self.settings, self.precision, *code])
 
     def predict(
         self,
@@ -133,7 +136,7 @@ class Model:
             size: The (width, height) that the boxes lie in.
             top: Give the N best relations, however unsure, as `evaluate` ranked them. By default,
                 give the confident ones, with no object shown twice.
-            min_score: Give every pair whose best predicate scores this much.
+            min_score: Give every pair of the graph whose best predicate scores this much.
             balance: Favour rare predicates. By default 0, or with `top` the model's own.
         """
         if isinstance(predicates, str):

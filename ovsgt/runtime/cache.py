@@ -13,6 +13,7 @@ from ovsgt.core.errors import InputError
 from ovsgt.runtime import files
 
 Arrays = dict[str, np.ndarray]
+SMALL = 4096  # Bytes. A photo's boxes cost as much time as its features, in a fiftieth of the room.
 
 
 class Cache:
@@ -43,13 +44,13 @@ class Cache:
         return arrays
 
     def trim(self) -> None:
-        """Drop the entries that were used longest ago, until the rest fit the limit."""
+        """Drop the entries that were used longest ago, small ones last, until the rest fit."""
         entries, total = [], 0
         for path in self.folder.glob("*/*.safetensors"):
             with contextlib.suppress(FileNotFoundError):  # Another run is trimming too.
                 status = path.stat()
-                entries.append((status.st_mtime_ns, status.st_size, path))
-        for _, size, path in sorted(entries, reverse=True):
+                entries.append((status.st_size < SMALL, status.st_mtime_ns, status.st_size, path))
+        for *_, size, path in sorted(entries, reverse=True):
             total += size
             if total > self.limit:
                 path.unlink(missing_ok=True)

@@ -34,11 +34,11 @@ def _file(module: str) -> Path | None:
 
 @cache
 def _read(path: Path) -> tuple[str, list[str]]:
-    """A module's code without comments, docstrings and errors' wording; and what it imports."""
+    """A module's code without comments, docstrings and messages; and what it imports."""
     tree = ast.parse(path.read_bytes())
     for node in ast.walk(tree):
         match node:
-            case ast.Call(ast.Name(name)) if name.endswith("Error"):
+            case ast.Call(ast.Name(name)) if name.endswith("Error") or name == "print":
                 node.args = []
             case ast.Module() | ast.ClassDef() | ast.FunctionDef() if ast.get_docstring(node):
                 del node.body[0]

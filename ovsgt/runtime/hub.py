@@ -174,21 +174,27 @@ def _sources(tree: Iterable[Any]) -> dict[str, str]:
 @contextmanager
 def _explained(name: str) -> Iterator[None]:
     """Turn the libraries' errors into one line."""
-    failed, absent = f"model {name} could not be loaded", f"no folder {Path(name).absolute()}"
+    folder = Path(name).absolute()
     try:
         yield
     except errors.HFValidationError:
-        raise ModelError(f"{failed}: there is {absent}; restore it, or correct the name") from None
+        raise ModelError(
+            f"model {name} could not be loaded: there is no folder {folder}; "
+            "restore it, or correct the name"
+        ) from None
     except errors.RepositoryNotFoundError:
         raise ModelError(
-            f"{failed}: there is {absent}, and the Hub shows no such model; "
-            "correct the name, or run `hf auth login` if it is private or gated"
+            f"model {name} could not be loaded: there is no folder {folder}, and the Hub shows no "
+            "such model; correct the name, or run `hf auth login` if it is private or gated"
         ) from None
     except (errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled, httpx.HTTPError):
         raise ModelError(
-            f"{failed}: there is {absent}, and neither the cache nor the Hub gave a copy; "
-            f"restore the folder, or run `ovsgt fetch {name}` where the Hub answers"
+            f"model {name} could not be loaded: there is no folder {folder}, and neither the cache "
+            f"nor the Hub gave a copy; restore the folder, or run `ovsgt fetch {name}` where the "
+            "Hub answers"
         ) from None
     except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
         cause = str(error).strip().partition("\n")[0]
-        raise ModelError(f"{failed}: {cause}; give a whole model in safetensors") from None
+        raise ModelError(
+            f"model {name} could not be loaded: {cause}; give a whole model in safetensors"
+        ) from None

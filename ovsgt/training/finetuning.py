@@ -209,7 +209,7 @@ def finetune(
     """
     trained_on = seen.merge(marks[_photos(data, TRAIN)], seen.read(params.model))
     validation = _photos(data, VALIDATION)
-    validation = validation[~seen.among(marks[validation], trained_on)][:MAX_VALIDATION_PHOTOS]
+    validation = validation[seen.fresh(data, marks, trained_on)[validation]][:MAX_VALIDATION_PHOTOS]
     if not len(validation):
         raise InputError(f"{params.model} was trained on every validation photo; give other photos")
     detr = Detr(params, dist.device)

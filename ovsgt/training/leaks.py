@@ -16,7 +16,7 @@ def training_marks(data: Annotations, marks: np.ndarray, folders: Iterable[str])
     """
     folders = list(dict.fromkeys(folders))
     trained_on = seen.merge(marks[data.split(TRAIN)], seen.read(*folders))
-    fresh = ~seen.among(marks, trained_on) & (np.diff(data.relation_offsets) > 0)
+    fresh = seen.fresh(data, marks, trained_on)
     for split in VALIDATION, TEST:
         if not fresh[images := data.split(split)].any():
             culprits = [f for f in folders if seen.among(marks[images], seen.read(f)).any()]

@@ -137,7 +137,6 @@ def _record(
         "data": data.params.get("root"),
         "images": len(train),
         "photos": int(data.has_photo[train].sum()),
-        "relations": int(np.diff(data.relation_offsets)[train].sum()),
         "seed": recipe.train.seed,
         "epoch": best["epoch"],
         "validation": {"images": len(validation), "R@50 + mR@50": round(best["validation"], 4)},

@@ -1,24 +1,55 @@
 """Starting from a trained model, for a data set too small to learn from alone."""
 
-from collections.abc import Collection
-from dataclasses import replace
+import json
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
 
 from ovsgt.core.errors import InputError, some
-from ovsgt.model.card import Card
+from ovsgt.graphs.structure import GraphParams
+from ovsgt.model.card import Card, EncoderCard, Pretrained
 from ovsgt.model.folder import load_network
 from ovsgt.model.network import Network
+from ovsgt.model.transformer import ModelParams
 
 UNTRAINED = "presets/untrained"
 
 
-def starting_network(init: str, held_out: Collection[str]) -> Network | None:
-    """The model that `train.init` names. It must never have learnt a held-out predicate."""
-    if init == UNTRAINED:
-        return None
-    start = load_network(Path(init), torch.device("cpu"))
+@dataclass(frozen=True)
+class Commitments:
+    """All that gives the graph transformer's weights their shape and meaning."""
+
+    model: ModelParams
+    graph: GraphParams
+    text: Pretrained
+    encoders: Sequence[EncoderCard]
+
+    @staticmethod
+    def of(card: Card) -> "Commitments":
+        return Commitments(card.model, card.graph, card.text, card.encoders)
+
+    def by_param(self) -> dict[str, tuple[object, object]]:
+        """What must be equal, and how params.yaml spells it."""
+        plain = {f"model.{name}": v for name, v in vars(self.model).items() if name != "dropout"}
+        plain["graph.eigenvectors"] = self.graph.eigenvectors
+        listed = ",".join(f"{encoder.kind}:{encoder.model}" for encoder in self.encoders)
+        return {name: (value, json.dumps(value)) for name, value in plain.items()} | {
+            "text.model": (self.text.revision, self.text.model),
+            "encode.encoders": ([(e.kind, e.revision) for e in self.encoders], f"[{listed}]"),
+        }
+
+
+def starting_network(init: str, ours: Commitments, held_out: Collection[str]) -> Network:
+    """The model that `train.init` names. It must fit, and never have learnt a held-out word."""
+    start, wanted = load_network(Path(init), torch.device("cpu")), ours.by_param()
+    for name, (value, spelling) in Commitments.of(start.card).by_param().items():
+        if wanted[name][0] != value:
+            raise InputError(
+                f"param train.init: {init} needs {name} to be {spelling}, as when it was trained; "
+                "set that too"
+            )
     if known := sorted(set(held_out) & _learnt(start.card)):
         raise InputError(
             f"param train.holdout: {init} was trained on {some(known)}, so that is not held out; "
@@ -29,13 +60,8 @@ def starting_network(init: str, held_out: Collection[str]) -> Network | None:
 
 def start_from(network: Network, init: str) -> None:
     """Copy the graph transformer. It reads words through their embeddings, so any will do."""
-    if start := starting_network(init, network.card.held_out):
-        ours = _commitments(network.card)
-        for name, value in _commitments(start.card).items():
-            if ours[name] != value:
-                raise InputError(
-                    f"param train.init: {init} needs {name} to be {value}; set that too"
-                )
+    if init != UNTRAINED:
+        start = starting_network(init, Commitments.of(network.card), network.card.held_out)
         network.transformer.load_state_dict(start.transformer.state_dict())
         inherited = sorted(_learnt(start.card) - set(network.card.predicates))
         network.card = replace(network.card, inherited=tuple(inherited))
@@ -43,13 +69,3 @@ def start_from(network: Network, init: str) -> None:
 
 def _learnt(card: Card) -> set[str]:
     return {*card.predicates, *card.inherited}
-
-
-def _commitments(card: Card) -> dict[str, object]:
-    """The params that give the transformer's weights their shape and meaning."""
-    encoders = (f"{encoder.kind} with weights {encoder.revision}" for encoder in card.encoders)
-    return {f"model.{name}": v for name, v in vars(card.model).items() if name != "dropout"} | {
-        "graph.eigenvectors": card.graph.eigenvectors,
-        "text.model": f"the one with weights {card.text.revision}",
-        "encode.encoders": ", ".join(encoders),
-    }
