@@ -30,14 +30,14 @@ CONVERTER = "SFconvertbot"  # The Hub's own account, which offers safetensors in
 def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
     """Call `loader.from_pretrained`. A model comes in fp32, with every weight from its files."""
     import transformers
-    from transformers.models.auto.auto_factory import _BaseAutoModelClass
 
     folder = locate(name)
     transformers.logging.set_verbosity_error()
     transformers.logging.disable_progress_bar()
     options |= {"trust_remote_code": False}
     with _explained(name):
-        if not issubclass(loader, transformers.PreTrainedModel | _BaseAutoModelClass):
+        # Told by name, since importing the models' base class would cost a config two seconds.
+        if not (loader.__name__.startswith("AutoModel") or hasattr(loader, "state_dict")):
             return loader.from_pretrained(folder, **options)
         options |= {"use_safetensors": True, "ignore_mismatched_sizes": True}
         options |= {"use_kernels": False}  # They are compiled code from the Hub, for a GPU.
