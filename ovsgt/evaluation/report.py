@@ -141,10 +141,10 @@ def show(results: Results, card: Card) -> None:
             table.add_row(name, *(part for cell in cells for part in (cell, "")))
         console.print(table)
         if "sgdet" in tasks:
-            shown, precision, recall = tasks["sgdet"].display.values()
+            photos, shown, precision, recall = tasks["sgdet"].display.values()
             console.print(
-                f"`ovsgt predict` shows {shown:.1f} relations a photo. {precision:.0f}% of them "
-                f"are annotated, and they are {recall:.0f}% of the annotated ones.",
+                f"On {photos} photos, `ovsgt predict` shows {shown:.1f} relations each. "
+                f"{precision:.0f}% are annotated, and they are {recall:.0f}% of the annotated.",
                 highlight=False,
             )
     if len(results["test"]) < len(TASKS):

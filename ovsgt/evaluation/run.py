@@ -22,6 +22,7 @@ from ovsgt.graphs.ranking import rank
 from ovsgt.model.network import Network
 from ovsgt.runtime.distributed import Distributed
 
+DISPLAY_PHOTOS = 500  # Of a split. The display costs as much as SGDet does, and this many suffice.
 Keep = Callable[[str, Prediction], None]
 
 
@@ -105,7 +106,7 @@ class Evaluator:
             model=metrics.recalls(truth, hits, self.train, held_out),
             baseline=metrics.recalls(truth, baseline_hits, self.train, held_out),
             ceilings={"boxes": float(boxes), "pruning": float(pruning)},
-            display=self._display(truth, graphs) if task == "sgdet" else {},
+            display=self._display(images[:DISPLAY_PHOTOS]) if task == "sgdet" else {},
         )
 
     def _match(self, truth: Scenes, graphs: np.ndarray, prediction: Prediction) -> np.ndarray:
@@ -127,8 +128,9 @@ class Evaluator:
             ]
         )
 
-    def _display(self, truth: Scenes, graphs: np.ndarray) -> dict[str, float]:
+    def _display(self, images: np.ndarray) -> dict[str, float]:
         """How many relations are shown, and the percentages of them and of the truth that match."""
+        truth, graphs = self.dataset.annotations.take(images), self.dataset.detected(images)
 
         def measure(truth: Scenes, graphs: np.ndarray) -> np.ndarray:
             shown = self.display("sgdet", graphs, top=None, per_pair=1).scenes
@@ -140,6 +142,7 @@ class Evaluator:
         table = tabulate(self.dataset, graphs, truth, measure, 2, self.dist, "Default display")
         shown, matched = table.sum(axis=0).tolist()
         return {
+            "photos": len(truth),
             "relations a photo": shown / len(truth),
             "precision": 100 * matched / max(shown, 1),
             "recall": 100 * matched / len(truth.relations),
