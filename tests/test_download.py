@@ -98,7 +98,7 @@ def test_photos_can_be_added_later_and_nothing_is_fetched_twice(site, tmp_path):
     (site / "sceneGraphs.zip").unlink()
     shutil.rmtree(tmp_path / "gqa-downloads")
     (edited := tmp_path / "gqa" / "val_sceneGraphs.json").write_text(
-        text := edited.read_text().replace("cup", "mug")
+        text := edited.read_text().replace("cup", "mug", 1)
     )
     assert fetch("gqa").output.startswith("gqa is 20.0 GB")
     assert read(tmp_path / "gqa").has_photo.all() and edited.read_text() == text
