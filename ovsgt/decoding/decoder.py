@@ -1,6 +1,6 @@
 """From boxes to ranked relations: the one path that evaluation and prediction share."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,7 +9,6 @@ from torch import Tensor
 
 from ovsgt.core import ragged, words
 from ovsgt.decoding.objects import Objects, detected_objects, given_objects
-from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
 from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.ranking import Ranking, rank
@@ -31,19 +30,10 @@ class Names:
 
 
 class Decoder:
-    """A network, a list of predicates, and the params that say what to make of its scores."""
+    """Chooses objects and ranks relations, by a scorer's network, predicates and params."""
 
-    def __init__(
-        self,
-        network: Network,
-        predicates: Sequence[str],
-        embeddings: Tensor,
-        params: DecodingParams,
-        unused: Collection[str] = (),
-    ) -> None:
-        """The arguments are those of `PredicateScorer`."""
-        self.network, self.predicates, self.params = network, list(predicates), params
-        self.scorer = PredicateScorer(network, predicates, embeddings, params, unused)
+    def __init__(self, scorer: PredicateScorer) -> None:
+        self.scorer, self.network, self.params = scorer, scorer.network, scorer.params
 
     def given(self, nodes: Nodes, labels: np.ndarray) -> Objects:
         """Given boxes, with `labels` [N] that index some `Names`, or -1."""

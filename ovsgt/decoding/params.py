@@ -26,7 +26,7 @@ class DecodingParams:
         """What `predict` shows by default: each thing once, and scores that are probabilities.
 
         Recall rewards guessing, while a person minds every wrong name. These thresholds were set by
-        looking at pictures of validation photos.
+        looking at pictures of training and validation photos.
         """
         return replace(
             self,

@@ -34,7 +34,7 @@ class PredicateScorer:
 
         Of those, the `unused` were on offer to train's annotators, and so are known to be rare.
         """
-        self.network, self.params, self.size = network, params, len(predicates)
+        self.network, self.params, self.predicates = network, params, list(predicates)
         self.seen = len(network.predicates)
         self.counts = Counts(network.triples, len(network.names), self.seen)
         indices = torch.from_numpy(words.lookup(predicates, network.card.predicates)).long()

@@ -56,7 +56,8 @@ class Evaluator:
         dist: Distributed,
     ) -> None:
         """No figure counts an image that has one of the marks in `trained_on`."""
-        self.dataset, self.network, self.trained_on, self.dist = dataset, network, trained_on, dist
+        self.dataset, self.network, self.dist = dataset, network, dist
+        self._unseen = [dataset.unseen(split, trained_on) for split in range(len(SPLITS))]
         self.predictor = Predictor(dataset, text, network, params)
         self.display = Predictor(dataset, text, network, params.for_display())
         data = dataset.annotations
@@ -68,7 +69,7 @@ class Evaluator:
 
     def images(self, split: int, task: str) -> np.ndarray:
         """The images that count."""
-        return self._possible(self.dataset.unseen(split, self.trained_on), task)
+        return self._possible(self._unseen[split], task)
 
     def _possible(self, images: np.ndarray, task: str) -> np.ndarray:
         """Tasks other than PredCls need the photo, and a model that has seen some."""
@@ -97,7 +98,7 @@ class Evaluator:
             self.network.card.held_out,
             metrics.image_weights(truth) @ found,
         )
-        every = self._possible(dataset.unseen(split, self.trained_on[:0]), task)
+        every = self._possible(dataset.unseen(split, np.empty(0, np.uint64)), task)
         return Result(
             truth=truth,
             left_out=len(every) - len(images),

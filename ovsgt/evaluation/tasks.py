@@ -10,6 +10,7 @@ from ovsgt.core.scenes import Scenes
 from ovsgt.decoding.decoder import Decoder, Names
 from ovsgt.decoding.objects import Objects
 from ovsgt.decoding.params import DecodingParams
+from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.evaluation.metrics import MISSED, PAPER_TOP
 from ovsgt.graphs.dataset import GraphDataset
@@ -37,7 +38,9 @@ class Predictor:
             text.predicates[words.lookup(data.predicates, card.predicates) < 0]
         )
         self.dataset = dataset
-        self.decoder = Decoder(network, data.predicates, embeddings, params, unused)
+        self.decoder = Decoder(
+            PredicateScorer(network, data.predicates, embeddings, params, unused)
+        )
         new = np.flatnonzero(words.lookup(data.names, card.names) < 0)
         others = [data.names[n] for n in new]
         self.names = Names.of(network, others, torch.from_numpy(text.names[new]))

@@ -23,6 +23,7 @@ from ovsgt.data.formats.records import Object, Relation
 from ovsgt.data.photos import as_photo
 from ovsgt.decoding.decoder import Decoder, Names
 from ovsgt.decoding.objects import Objects
+from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.decoding.settings import read_settings
 from ovsgt.encoders.text import TextParams
 from ovsgt.encoders.word_cache import WordCache
@@ -88,7 +89,7 @@ class Model:
             Cache(platformdirs.user_cache_path("ovsgt")),
             trim=True,
         )
-        self._last_decoder: tuple[Request, Decoder] | None = None
+        self._last_decoder: tuple[object, Decoder] | None = None
 
     @property
     def predicates(self) -> list[str]:
@@ -179,12 +180,18 @@ class Model:
                 f"{name}: {cause}, so objects cannot be found or named; give labelled boxes"
             )
         ranking = decoder.relate(objects, names, request.top)
-        content = _content(objects, ranking, names.words, decoder.predicates)
+        content = _content(objects, ranking, names.words, decoder.scorer.predicates)
         return SceneGraph(name, size[0], size[1], *content, photo)
 
     def decoder(self, request: Request) -> Decoder:
         """The last one is remembered, since a long list of predicates takes time to prepare."""
-        if self._last_decoder is None or self._last_decoder[0] != request:
+        asked: dict[str, Any] = {"balance": request.balance, "min_score": request.min_score}
+        params = replace(
+            self.settings if request.top else self.settings.for_display(),
+            **{name: value for name, value in asked.items() if value is not None},
+        )
+        key = request.predicates, params
+        if self._last_decoder is None or self._last_decoder[0] != key:
             predicates = self.predicates
             if request.predicates is not None:
                 predicates = words.vocabulary(request.predicates, "predicates")
@@ -193,12 +200,8 @@ class Model:
             trained = set(self.card.predicates)
             new = [predicate for predicate in predicates if predicate not in trained]
             embeddings = self._embed(new, self.card.text.predicate_prompts)
-            asked: dict[str, Any] = {"balance": request.balance, "min_score": request.min_score}
-            params = replace(
-                self.settings if request.top else self.settings.for_display(),
-                **{name: value for name, value in asked.items() if value is not None},
-            )
-            self._last_decoder = request, Decoder(self.network, predicates, embeddings, params)
+            scorer = PredicateScorer(self.network, predicates, embeddings, params)
+            self._last_decoder = key, Decoder(scorer)
         return self._last_decoder[1]
 
     def _embed(self, phrases: Sequence[str], prompts: Sequence[str]) -> Tensor:
