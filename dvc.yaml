@@ -10,7 +10,7 @@ stages:
 
   watch:
     desc: Link to folders that DVC would overlook, and keep data out of git.
-    cmd: python -m stages.watch data/watched "${data.root}" "${detector.model}" "${text.model}" "${train.init}" ${encode}
+    cmd: python -m stages.watch data/watched "${data.root}" "${detector.model}" "${box_head.model}" "${text.model}" "${train.init}" ${encode}
     outs:
       - data/watched: {cache: false}
 
@@ -42,15 +42,54 @@ stages:
       - stages/prepare.py
     outs: [data/annotations.h5, data/photos.h5]
 
+  box_head:
+    desc: Learn to find the data's own kind of boxes.
+    cmd:
+      - python -m stages.watch data/watched
+      - python -m stages.preflight
+      - python -m stages.box_head
+    params: [box_head, train.seed]
+    deps:
+      - data/annotations.h5
+      - data/photos.h5
+      - data/watched/box-head-1
+      - ovsgt/core/boxes.py
+      - ovsgt/core/params.py
+      - ovsgt/core/ragged.py
+      - ovsgt/core/scenes.py
+      - ovsgt/core/words.py
+      - ovsgt/data/photo_list.py
+      - ovsgt/data/photos.py
+      - ovsgt/detection/dinov2.py
+      - ovsgt/detection/head.py
+      - ovsgt/detection/passes.py
+      - ovsgt/detection/store.py
+      - ovsgt/project/params.py
+      - ovsgt/runtime/backbone.py
+      - ovsgt/runtime/cache.py
+      - ovsgt/runtime/code.py
+      - ovsgt/runtime/device.py
+      - ovsgt/runtime/distributed.py
+      - ovsgt/runtime/files.py
+      - ovsgt/runtime/hub.py
+      - ovsgt/training/box_head.py
+      - ovsgt/training/loop.py
+      - stages/box_head.py
+      - stages/common.py
+      - stages/photos.py
+    outs: [data/box_head.h5]
+
   detect:
     desc: Find boxes in the photos.
     cmd:
       - python -m stages.watch data/watched
-      - python -m stages.preflight
+      - python -m stages.share_passes
       - python -m stages.detect
     params: [detector]
     deps:
       - data/photos.h5
+      - data/box_head.h5
+      - data/watched/box-head-1
       - data/watched/detector-1
       - ovsgt/core/boxes.py
       - ovsgt/core/params.py
@@ -60,6 +99,9 @@ stages:
       - ovsgt/data/photo_list.py
       - ovsgt/data/photos.py
       - ovsgt/detection/detr.py
+      - ovsgt/detection/dinov2.py
+      - ovsgt/detection/head.py
+      - ovsgt/detection/joined.py
       - ovsgt/detection/passes.py
       - ovsgt/detection/run.py
       - ovsgt/detection/source.py
@@ -76,6 +118,7 @@ stages:
       - ovsgt/runtime/plugins.py
       - stages/common.py
       - stages/detect.py
+      - stages/photos.py
     outs: [data/detections.h5]
 
   encode:
@@ -83,11 +126,12 @@ stages:
     cmd:
       - python -m stages.watch data/watched
       - python -m stages.encode
-    params: [detector, encode]
+    params: [detector, box_head.model, box_head.short_side, box_head.precision, encode]
     deps:
       - data/annotations.h5
       - data/photos.h5
       - data/detections.h5
+      - data/watched/box-head-1
       - data/watched/detector-1
       - data/watched/encoder-1
       - data/watched/encoder-2
@@ -100,11 +144,12 @@ stages:
       - ovsgt/data/photo_list.py
       - ovsgt/data/photos.py
       - ovsgt/detection/detr.py
+      - ovsgt/detection/dinov2.py
       - ovsgt/detection/passes.py
       - ovsgt/detection/run.py
       - ovsgt/detection/source.py
-      - ovsgt/detection/sources
       - ovsgt/detection/store.py
+      - ovsgt/encoders/image_tower.py
       - ovsgt/encoders/pooling.py
       - ovsgt/encoders/region.py
       - ovsgt/encoders/regions
@@ -121,8 +166,8 @@ stages:
       - ovsgt/runtime/hub.py
       - ovsgt/runtime/plugins.py
       - stages/common.py
-      - stages/detect.py
       - stages/encode.py
+      - stages/photos.py
     outs: [data/features.h5]
 
   graphs:
@@ -182,6 +227,7 @@ stages:
     deps:
       - data/annotations.h5
       - data/photos.h5
+      - data/box_head.h5
       - data/detections.h5
       - data/features.h5
       - data/graphs.h5
@@ -195,6 +241,7 @@ stages:
       - ovsgt/data/photo_list.py
       - ovsgt/data/photos.py
       - ovsgt/data/seen.py
+      - ovsgt/detection/head.py
       - ovsgt/detection/passes.py
       - ovsgt/detection/source.py
       - ovsgt/detection/store.py
@@ -274,6 +321,7 @@ stages:
       - ovsgt/decoding/params.py
       - ovsgt/decoding/scores.py
       - ovsgt/decoding/settings.py
+      - ovsgt/detection/head.py
       - ovsgt/detection/passes.py
       - ovsgt/detection/source.py
       - ovsgt/detection/store.py

@@ -9,6 +9,7 @@ data:
   max_names: null                 # Keep the N most frequent in train; null keeps all.
   max_predicates: null
   exclude_predicates: []
+  photo_share: 1.0                # Of train's photos. The other images train without theirs.
 
 detector:
   kind: detr                      # The box source: a module of ovsgt/detection/sources.
@@ -16,9 +17,26 @@ detector:
   short_side: 480                 # In pixels. DETR's own default is 800.
   precision: auto                 # fp32, bf16, fp16, or auto: bf16 where the hardware has it.
 
-encode:
-  encoders: [detr]                # Any of detr, dinov2 and clip, or kind:model. Their vectors are joined.
-  short_side: 288                 # For all but detr, which takes the detector's model and settings.
+box_head:                         # Learns the data's own boxes, and adds them to the detector's.
+  enabled: true                   # Paper: false.
+  model: facebook/dinov2-small    # The frozen ViT that it reads.
+  short_side: 336
+  precision: auto
+  width: 128
+  grid: 28                        # Cells along each side of a photo. Each proposes three boxes.
+  sure_detection: 0.8             # The detector's boxes from this score on come first.
+  nms_iou: 0.55                   # Drop a box of the head that overlaps an earlier one more.
+  epochs: 7
+  min_steps: 300                  # A few photos get more epochs.
+  batch_size: 4
+  learning_rate: 0.002
+  weight_decay: 0.05
+  crop: 0.25                      # The most of a side that a random crop cuts off.
+  flip: 0.5
+
+encode:                           # Modules of ovsgt/encoders/regions, each as kind or kind:model.
+  encoders: [dinov2_masked, clip_masked]  # Their vectors are joined. Paper: [detr].
+  short_side: 256                 # But detr and dinov2_masked share the detector's and the head's model.
   precision: auto
 
 graph:

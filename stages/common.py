@@ -18,6 +18,7 @@ T = TypeVar("T")
 DATA = Path("data")
 ANNOTATIONS = DATA / "annotations.h5"
 PHOTOS = DATA / "photos.h5"
+BOX_HEAD = DATA / "box_head.h5"
 DETECTIONS = DATA / "detections.h5"
 FEATURES = DATA / "features.h5"
 GRAPHS = DATA / "graphs.h5"

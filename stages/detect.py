@@ -1,20 +1,27 @@
 """Photos → boxes."""
 
-from pathlib import Path
+import torch
 
 from ovsgt.core.errors import exit_on_error
-from ovsgt.data.photo_list import PhotoList
-from ovsgt.detection.passes import Passes
+from ovsgt.detection.head import BoxHead, HeadCard
+from ovsgt.detection.joined import JoinedSource
 from ovsgt.detection.run import detect
-from ovsgt.detection.source import DetectorParams
+from ovsgt.detection.source import BoxSource, DetectorParams
 from ovsgt.detection.sources import load_source
-from ovsgt.runtime import files
-from ovsgt.runtime.distributed import Distributed, launch
-from stages.common import DETECTIONS, PHOTOS, cache, read_params, section
+from ovsgt.detection.store import TrainedHead
+from ovsgt.runtime.distributed import launch
+from stages.common import BOX_HEAD, DETECTIONS, read_params
+from stages.photos import photo_passes
 
 
-def photo_passes(dist: Distributed) -> Passes:
-    return Passes(files.load(PHOTOS, PhotoList), Path(section("data")["root"]), cache(), dist)
+def box_source(params: DetectorParams, device: torch.device) -> BoxSource:
+    """The detector, joined by the box head if one was trained."""
+    source, trained = load_source(params, device), TrainedHead.load(BOX_HEAD)
+    if trained.card is None:
+        return source
+    head = BoxHead(card := HeadCard(**trained.card), card.channels)
+    head.load_state_dict({name: torch.from_numpy(w) for name, w in trained.weights.items()})
+    return JoinedSource(source, head, card)
 
 
 if __name__ == "__main__":
@@ -22,4 +29,4 @@ if __name__ == "__main__":
         params = read_params(DetectorParams, "detector")
         with launch("stages.detect") as dist:
             dist.announce(params.precision)
-            detect(load_source(params, dist.device), photo_passes(dist), DETECTIONS)
+            detect(box_source(params, dist.device), photo_passes(dist), DETECTIONS)

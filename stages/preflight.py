@@ -1,58 +1,47 @@
-"""Runs just before `detect`. It writes no output, and so is no dependency of that stage.
+"""Runs before any photo is read. It writes no output, and so is no dependency of any stage.
 
-It finds a mistake that is meant for a later stage, which then costs seconds rather than hours. And
-it fills the cache for `detect` and `encode` together, so that they share one pass over each photo.
+It finds a mistake that is meant for a later stage, which then costs seconds rather than hours.
 """
 
-import numpy as np
+import torch
 
 from ovsgt.core.errors import exit_on_error
 from ovsgt.core.scenes import Annotations
 from ovsgt.data import seen
-from ovsgt.detection.source import BoxSource, DetectorParams
+from ovsgt.data.photo_list import PhotoList
+from ovsgt.detection.source import DetectorParams
 from ovsgt.detection.sources import load_source
-from ovsgt.encoders.region import RegionEncoder
-from ovsgt.encoders.regions import EncodeParams, load_encoders
-from ovsgt.encoders.run import share_passes
+from ovsgt.encoders.regions import load_encoders
 from ovsgt.encoders.text import TextParams
 from ovsgt.evaluation.run import EvaluateParams
 from ovsgt.graphs.structure import GraphParams
-from ovsgt.model.card import EncoderCard, Pretrained
 from ovsgt.runtime import files, hub
-from ovsgt.runtime.distributed import launch
+from ovsgt.runtime.device import default_device
 from ovsgt.training.leaks import training_marks
 from ovsgt.training.run import hold_out, trained_predicates
 from ovsgt.training.start import UNTRAINED, Commitments, starting_network
-from stages.common import ANNOTATIONS, read_params
-from stages.detect import photo_passes
+from stages.common import ANNOTATIONS, PHOTOS, read_params
+from stages.encode import chosen_encoders
 from stages.train import read_recipe
 
 
-def check(
-    data: Annotations, marks: np.ndarray, source: BoxSource, encoders: list[RegionEncoder]
-) -> None:
+def check(data: Annotations, photos: PhotoList, device: torch.device) -> None:
     graph, recipe = read_params(GraphParams, "graph"), read_recipe()
     train, text = recipe.train, read_params(TextParams, "text").model
     read_params(EvaluateParams, "evaluate")
+    source = load_source(read_params(DetectorParams, "detector"), device)
+    encoders = load_encoders(chosen_encoders(), device)
     trained_predicates(data, train)
     hub.locate(text)
     if train.init != UNTRAINED:
-        cards = [EncoderCard(**encoder.provenance) for encoder in encoders]
-        text_card = Pretrained(model=text, revision=hub.revision(text))
-        ours = Commitments(recipe.model, graph, text_card, cards)
+        ours = Commitments(
+            recipe.model, graph, hub.Pretrained(model=text, revision=hub.revision(text))
+        )
         starting_network(train.init, ours, hold_out(data.predicates, train))
-    backbones = source.backbone, *(encoder.backbone for encoder in encoders)
-    training_marks(data, marks, [train.init, *(backbone.params.model for backbone in backbones)])
+    folders = [part.backbone.params.model for part in (source, *encoders)]
+    training_marks(data, seen.marks(data, photos.digests_of(data)), [train.init, *folders])
 
 
 if __name__ == "__main__":
     with exit_on_error():
-        detector = read_params(DetectorParams, "detector")
-        chosen = read_params(EncodeParams, "encode").backbones(detector)
-        with launch("stages.preflight") as dist:
-            data, passes = files.load(ANNOTATIONS, Annotations), photo_passes(dist)
-            source = load_source(detector, dist.device)
-            encoders = load_encoders(chosen, dist.device, source.backbone)
-            check(data, seen.marks(data, passes.photos.digests_of(data)), source, encoders)
-            dist.announce(detector.precision)
-            share_passes(source, encoders, data, passes)
+        check(files.load(ANNOTATIONS, Annotations), files.load(PHOTOS, PhotoList), default_device())

@@ -13,7 +13,7 @@ from pydantic import Field
 from ovsgt.core import ragged, words
 from ovsgt.core.boxes import clip
 from ovsgt.core.errors import InputError, some
-from ovsgt.core.params import Count, Natural, params
+from ovsgt.core.params import Count, Natural, Share, params
 from ovsgt.core.scenes import SPLITS, TEST, TRAIN, VALIDATION, Annotations, concatenate
 from ovsgt.data.formats import read_folder
 from ovsgt.data.formats.part import Part
@@ -33,6 +33,7 @@ class DataParams:
     max_names: Count | None
     max_predicates: Count | None
     exclude_predicates: list[str]
+    photo_share: Share = 1
 
 
 def prepare(params: DataParams) -> tuple[Annotations, str]:
@@ -60,7 +61,7 @@ def prepare(params: DataParams) -> tuple[Annotations, str]:
         if split not in read.splits:
             read = _carve(read, split, params)
     clipped = replace(read, boxes=clip(read.boxes, read.sizes[ragged.owners(read.box_offsets)]))
-    kept = _limit_vocabulary(clipped, params)
+    kept = _limit_vocabulary(_limit_photos(clipped, params), params)
     for split, name in enumerate(SPLITS):
         if not np.diff(kept.relation_offsets)[kept.split(split)].any():
             raise InputError(f"{params.root}: the {name} split has no relations; add some")
@@ -116,15 +117,17 @@ def _check_disjoint(annotations: Annotations, root: Path) -> None:
             )
 
 
-def _carve(annotations: Annotations, split: int, params: DataParams) -> Annotations:
-    """Move a share of train's related images to `split`, with a fifth of any scarce photos.
-
-    Each image draws its lot from its own name, so other images hardly affect where it goes.
-    """
+def _by_lot(annotations: Annotations, images: np.ndarray, seed: int) -> np.ndarray:
+    """Each image draws its lot from its own name, so other images hardly affect its place."""
 
     def lot(image: int) -> bytes:
-        return hashlib.sha256(f"{params.split_seed} {annotations.images[image]}".encode()).digest()
+        return hashlib.sha256(f"{seed} {annotations.images[image]}".encode()).digest()
 
+    return np.array(sorted(images, key=lot), int)
+
+
+def _carve(annotations: Annotations, split: int, params: DataParams) -> Annotations:
+    """Move a share of train's related images to `split`, with a fifth of any scarce photos."""
     train = annotations.split(TRAIN)
     for name in (annotations.images[image] for image in train):
         if split in map(SPELLINGS.get, plain_name(name).lower().split("/")[:-1]):
@@ -132,7 +135,8 @@ def _carve(annotations: Annotations, split: int, params: DataParams) -> Annotati
                 f"{params.root}, image {name}: its folder is named like the {SPLITS[split]} split, "
                 "which has no annotation file; give that split its own file, or rename the folder"
             )
-    train = np.array(sorted(train[np.diff(annotations.relation_offsets)[train] > 0], key=lot), int)
+    related = train[np.diff(annotations.relation_offsets)[train] > 0]
+    train = _by_lot(annotations, related, params.split_seed)
     count = min(max(round(params.carved_share * len(train)), 1), MAX_CARVED)
     has_photo = annotations.has_photo[train]
     with_photo, others = train[has_photo], train[~has_photo]
@@ -140,6 +144,15 @@ def _carve(annotations: Annotations, split: int, params: DataParams) -> Annotati
     splits = annotations.splits.copy()
     splits[with_photo[:photos]] = splits[others[: count - photos]] = split
     return replace(annotations, splits=splits)
+
+
+def _limit_photos(annotations: Annotations, params: DataParams) -> Annotations:
+    """Keep `photo_share` of train's photos. The other images stay, with their names and boxes."""
+    images = np.flatnonzero(annotations.has_photo & (annotations.splits == TRAIN))
+    kept, photos = round(params.photo_share * len(images)), list(annotations.photos)
+    for image in _by_lot(annotations, images, params.split_seed)[kept:]:
+        photos[image] = ""
+    return replace(annotations, photos=photos)
 
 
 def _limit_vocabulary(annotations: Annotations, params: DataParams) -> Annotations:

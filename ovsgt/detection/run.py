@@ -16,9 +16,13 @@ NONE = FoundBoxes(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empt
 
 def new_photos(source: BoxSource, passes: Passes) -> Iterator[tuple[int, PhotoPass]]:
     """The photos whose boxes the cache lacks, through the source's backbone."""
+    for part in source.parts[:-1]:
+        for _, photo in new_photos(part, passes):
+            part(photo)
     digests = passes.photos.digests
     todo = [n for n, digest in enumerate(digests) if source.key(digest) not in passes.cache]
-    return passes.through(source.backbone, todo, "Detecting")
+    label = f"Detecting with {Path(source.backbone.params.model).name}"
+    return passes.through(source.backbone, todo, label)
 
 
 def detect(source: BoxSource, passes: Passes, out: Path) -> None:

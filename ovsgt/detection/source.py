@@ -23,7 +23,7 @@ class DetectorParams(BackboneParams):
 
 
 class FoundBoxes(NamedTuple):
-    """The Q boxes that a source finds in one photo, the most confident first."""
+    """The Q boxes that a source finds in one photo, the best first."""
 
     corners: np.ndarray  # [Q, 4] as fractions of the photo
     scores: np.ndarray  # [Q]
@@ -37,6 +37,11 @@ class BoxSource(ABC):
         self.params, self.backbone = params, self.backbone_type(params, device)
 
     @property
+    def parts(self) -> list["BoxSource"]:
+        """Any sources that it builds on, and then itself."""
+        return [self]
+
+    @property
     def classes(self) -> list[str]:
         """The source's own names for things, if it has any."""
         return []
@@ -44,6 +49,9 @@ class BoxSource(ABC):
     @abstractmethod
     def find(self, output: Output) -> tuple[Tensor, Tensor, Tensor]:
         """The fields of `FoundBoxes`, from one photo's output of the backbone."""
+
+    def look(self, photo: PhotoPass) -> tuple[Tensor, Tensor, Tensor]:
+        return self.find(photo.through(self.backbone))
 
     @property
     def _own_params(self) -> dict[str, Any]:
@@ -64,7 +72,7 @@ class BoxSource(ABC):
 
     def __call__(self, photo: PhotoPass) -> FoundBoxes:
         def compute() -> Arrays:
-            corners, scores, classes = self.find(photo.through(self.backbone))
+            corners, scores, classes = self.look(photo)
             parts = corners.float(), scores.float(), classes.short()
             return FoundBoxes(*(part.cpu().numpy() for part in parts))._asdict()
 

@@ -21,7 +21,8 @@ class RegionEncoder(ABC):
     """It describes any box of a photo, and is never told where the box came from."""
 
     backbone_type: ClassVar[type[Backbone]]
-    default_model: ClassVar[str | None]  # None takes the model and settings of `detector`.
+    default_model: ClassVar[str | None]  # None takes the model and settings of the section
+    shares: ClassVar[str] = "detector"  # of params.yaml that this names.
 
     def __init__(self, kind: str, backbone: Backbone) -> None:
         self.kind, self.backbone = kind, backbone

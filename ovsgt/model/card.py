@@ -3,19 +3,13 @@
 from typing import Any
 
 from ovsgt.core.params import Count, Natural, Positive, params
+from ovsgt.detection.head import HeadCard
 from ovsgt.detection.source import DetectorParams
 from ovsgt.encoders.storage import Block
 from ovsgt.graphs.structure import GraphParams
 from ovsgt.model.transformer import ModelParams
 from ovsgt.runtime.backbone import BackboneParams
-
-
-@params
-class Pretrained:
-    """A frozen model that this one rests on."""
-
-    model: str  # Its name on the Hub, or the folder that it came from.
-    revision: str  # A digest of its weights.
+from ovsgt.runtime.hub import Pretrained
 
 
 @params
@@ -40,6 +34,7 @@ class Card:
     model: ModelParams
     graph: GraphParams
     detector: DetectorCard
+    box_head: HeadCard | None = None
     encoders: list[EncoderCard]
     text: TextCard
     text_width: Count
@@ -63,4 +58,4 @@ class Card:
 
     @property
     def pretrained(self) -> list[Pretrained]:
-        return [self.detector, *self.encoders, self.text]
+        return [self.detector, *filter(None, [self.box_head]), *self.encoders, self.text]

@@ -14,9 +14,10 @@ from safetensors.torch import load_file, save
 from ovsgt.core.errors import InputError
 from ovsgt.core.params import parse
 from ovsgt.data import seen
-from ovsgt.model.card import Card, Pretrained
+from ovsgt.model.card import Card
 from ovsgt.model.network import Network
 from ovsgt.runtime import files, hub
+from ovsgt.runtime.hub import Pretrained
 
 FORMAT_VERSION = 3
 CARD, WEIGHTS, PRETRAINED = "model.json", "model.safetensors", "pretrained"

@@ -16,12 +16,13 @@ from ovsgt.detection.sources import load_source
 from ovsgt.encoders.region import RegionEncoder
 from ovsgt.encoders.regions import load_encoders
 from ovsgt.graphs.structure import distinct
-from ovsgt.model.card import Card, Pretrained
+from ovsgt.model.card import Card
 from ovsgt.model.folder import locate
 from ovsgt.runtime import files, hub
 from ovsgt.runtime.backbone import Backbone
 from ovsgt.runtime.cache import Cache
 from ovsgt.runtime.device import Precision
+from ovsgt.runtime.hub import Pretrained
 
 
 @dataclass

@@ -17,6 +17,7 @@ INERT = {
     "ovsgt.project.release",
     "stages.preflight",
     "stages.release",
+    "stages.share_passes",
     "stages.watch",
 }
 

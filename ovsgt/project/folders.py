@@ -8,7 +8,14 @@ from typing import Any
 from ovsgt.runtime import files
 
 # Params that may name folders. One that is a list holds `kind` or `kind:model`.
-PARAMS = "data.root", "detector.model", "text.model", "encode.encoders", "train.init"
+PARAMS = (
+    "data.root",
+    "detector.model",
+    "box_head.model",
+    "text.model",
+    "encode.encoders",
+    "train.init",
+)
 
 
 def named(value: Any) -> list[Path]:

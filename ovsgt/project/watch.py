@@ -17,6 +17,7 @@ PLACES = {
     WATCHED: {
         "data.root": ["data-1", "data-2", "data-3", "data-4"],
         "detector.model": ["detector-1"],
+        "box_head.model": ["box-head-1"],
         "text.model": ["text-1"],
         "encode.encoders": ["encoder-1", "encoder-2", "encoder-3"],
     },

@@ -51,10 +51,16 @@ class Resizer:
         return torch.from_numpy(np.array(resized))
 
 
+def as_map(patches: Tensor, values: Tensor, stride: int) -> Tensor:
+    """A ViT's patch tokens [B, h · w, C] for pixels [B, 3, H, W] → [B, C, h, w]."""
+    return patches.mT.unflatten(2, (values.shape[2] // stride, -1))
+
+
 class Backbone(ABC):
     """Its weights are loaded on first use, so a run that finds all in the cache never pays."""
 
     model_types: ClassVar[tuple[str, ...]]  # Those in config.json that it can run.
+    is_cached: ClassVar[bool] = False  # Whether its output is in fp16, and small enough to keep.
 
     def __init__(self, params: BackboneParams, device: torch.device) -> None:
         from transformers import AutoConfig

@@ -32,16 +32,23 @@ class Cache:
     def __contains__(self, key: str) -> bool:
         return self._path(key).exists()
 
-    def fetch(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
-        """The stored arrays. If they are missing or damaged, they are computed and stored."""
+    def get(self, key: str) -> Arrays | None:
+        """The stored arrays, unless they are missing or damaged."""
         path = self._path(key)
         with contextlib.suppress(OSError, SafetensorError):
             arrays = load(path.read_bytes())
             os.utime(path)
             return arrays
-        arrays = {name: np.ascontiguousarray(array) for name, array in compute().items()}
-        files.write_bytes(path, save(arrays))
+        return None
+
+    def put(self, key: str, arrays: Arrays) -> Arrays:
+        arrays = {name: np.ascontiguousarray(array) for name, array in arrays.items()}
+        files.write_bytes(self._path(key), save(arrays))
         return arrays
+
+    def fetch(self, key: str, compute: Callable[[], Arrays]) -> Arrays:
+        """The stored arrays, which are first computed if need be."""
+        return self.get(key) or self.put(key, compute())
 
     def trim(self) -> None:
         """Drop the entries that were used longest ago, small ones last, until the rest fit."""

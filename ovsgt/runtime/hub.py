@@ -19,12 +19,21 @@ from safetensors import SafetensorError
 from tqdm import tqdm
 
 from ovsgt.core.errors import ModelError, some
+from ovsgt.core.params import params
 from ovsgt.runtime.files import content_digest, digest, stamp
 
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
 SETTINGS = ["config.json", "*processor_config.json", "tokenizer.json", "tokenizer_config.json"]
 SETTINGS += ["special_tokens_map.json", "added_tokens.json", "vocab.*", "merges.txt", "*.model"]
 CONVERTER = "SFconvertbot"  # The Hub's own account, which offers safetensors in pull requests.
+
+
+@params
+class Pretrained:
+    """A frozen model that a trained one rests on."""
+
+    model: str  # Its name on the Hub, or the folder that it came from.
+    revision: str  # A digest of its weights.
 
 
 def load_pretrained(loader: Any, name: str, **options: Any) -> Any:

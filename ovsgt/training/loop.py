@@ -44,6 +44,32 @@ class LoopParams:
     average: bool = False
 
 
+@params
+class ShortLoopParams:
+    """For the parts that learn from photos: AdamW on a cosine schedule, with no validation."""
+
+    epochs: Count
+    min_steps: Natural
+    batch_size: Count
+    learning_rate: Positive
+    weight_decay: Weight
+
+    def loop(self, images: int, seed: int, precision: Precision) -> LoopParams:
+        """Few `images` get more epochs, to make up `min_steps`."""
+        steps = max(math.ceil(images / self.batch_size), 1)
+        return LoopParams(
+            epochs=max(self.epochs, math.ceil(self.min_steps / steps)),
+            batch_size=self.batch_size,
+            seed=seed,
+            optimiser="adamw",
+            learning_rate=self.learning_rate,
+            weight_decay=self.weight_decay,
+            schedule="cosine",
+            clip_norm=1,
+            precision=precision,
+        )
+
+
 class Fit(NamedTuple):
     history: list[dict[str, float]]  # Each epoch's figures.
     best: int  # The epoch whose weights were kept, counted from 1.

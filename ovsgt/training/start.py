@@ -1,7 +1,7 @@
 """Starting from a trained model, for a data set too small to learn from alone."""
 
 import json
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -9,35 +9,33 @@ import torch
 
 from ovsgt.core.errors import InputError, some
 from ovsgt.graphs.structure import GraphParams
-from ovsgt.model.card import Card, EncoderCard, Pretrained
+from ovsgt.model.card import Card
 from ovsgt.model.folder import load_network
 from ovsgt.model.network import Network
 from ovsgt.model.transformer import ModelParams
+from ovsgt.runtime.hub import Pretrained
 
 UNTRAINED = "presets/untrained"
 
 
 @dataclass(frozen=True)
 class Commitments:
-    """All that gives the graph transformer's weights their shape and meaning."""
+    """All that gives the graph transformer's weights their shape and meaning, encoders aside."""
 
     model: ModelParams
     graph: GraphParams
     text: Pretrained
-    encoders: Sequence[EncoderCard]
 
     @staticmethod
     def of(card: Card) -> "Commitments":
-        return Commitments(card.model, card.graph, card.text, card.encoders)
+        return Commitments(card.model, card.graph, card.text)
 
     def by_param(self) -> dict[str, tuple[object, object]]:
         """What must be equal, and how params.yaml spells it."""
         plain = {f"model.{name}": v for name, v in vars(self.model).items() if name != "dropout"}
         plain["graph.eigenvectors"] = self.graph.eigenvectors
-        listed = ",".join(f"{encoder.kind}:{encoder.model}" for encoder in self.encoders)
         return {name: (value, json.dumps(value)) for name, value in plain.items()} | {
-            "text.model": (self.text.revision, self.text.model),
-            "encode.encoders": ([(e.kind, e.revision) for e in self.encoders], f"[{listed}]"),
+            "text.model": (self.text.revision, self.text.model)
         }
 
 
@@ -59,12 +57,22 @@ def starting_network(init: str, ours: Commitments, held_out: Collection[str]) ->
 
 
 def start_from(network: Network, init: str) -> None:
-    """Copy the graph transformer. It reads words through their embeddings, so any will do."""
+    """Copy the graph transformer. It reads words through their embeddings, so any will do.
+
+    Under other encoders, it learns anew how to read their vectors.
+    """
     if init != UNTRAINED:
         start = starting_network(init, Commitments.of(network.card), network.card.held_out)
-        network.transformer.load_state_dict(start.transformer.state_dict())
+        weights = start.transformer.state_dict()
+        if _encoders(start.card) != _encoders(network.card):
+            weights["visual.weight"] = network.transformer.visual.weight
+        network.transformer.load_state_dict(weights)
         inherited = sorted(_learnt(start.card) - set(network.card.predicates))
         network.card = replace(network.card, inherited=tuple(inherited))
+
+
+def _encoders(card: Card) -> list[tuple[str, str]]:
+    return [(encoder.kind, encoder.revision) for encoder in card.encoders]
 
 
 def _learnt(card: Card) -> set[str]:

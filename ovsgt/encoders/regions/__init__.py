@@ -19,13 +19,13 @@ class EncodeParams:
     short_side: Side
     precision: Precision
 
-    def backbones(self, detector: BackboneParams) -> list[tuple[str, BackboneParams]]:
-        """Each encoder's kind, and its backbone's params."""
+    def backbones(self, **sections: BackboneParams) -> list[tuple[str, BackboneParams]]:
+        """Each encoder's kind, and its backbone's params, given `detector` and `box_head`."""
         chosen = []
         for kind, _, model in (entry.partition(":") for entry in self.encoders):
-            default = load_kind(__name__, kind).Encoder.default_model
-            like = self if default else detector
-            name = model or default or detector.model
+            cls = load_kind(__name__, kind).Encoder
+            like = self if cls.default_model else sections[cls.shares]
+            name = model or cls.default_model or sections[cls.shares].model
             params = BackboneParams(
                 model=name, short_side=like.short_side, precision=like.precision
             )

@@ -1,56 +1,22 @@
 """A box as a CLIP-family image tower sees it: a vector in the space of the model's text."""
 
-from typing import Any
-
 from torch import Tensor
-from torch.nn import functional as F
 
-from ovsgt.encoders.pooling import as_map, pool
+from ovsgt.encoders.image_tower import ImageTower
+from ovsgt.encoders.pooling import pool
 from ovsgt.encoders.region import RegionEncoder
 from ovsgt.encoders.storage import Block
-from ovsgt.runtime import hub
-from ovsgt.runtime.backbone import Backbone, Output, Resizer
-
-
-class ImageTower(Backbone):
-    model_types = "clip", "siglip"
-
-    @property
-    def resize(self) -> Resizer:
-        return Resizer(self.params.short_side, self.config.vision_config.patch_size)
-
-    def load(self) -> Any:
-        from transformers import AutoModel
-
-        model = hub.load_pretrained(AutoModel, self.params.model)
-        model.text_model = None
-        return model
-
-    def forward(self, values: Tensor) -> Output:
-        """Each patch [B, T, h, w], taken the way that the tower takes the whole photo's vector."""
-        tower = self.model.vision_model
-        tokens = tower(pixel_values=values, interpolate_pos_encoding=True).last_hidden_state
-        if self.config.model_type == "clip":
-            patches = self.model.visual_projection(tower.post_layernorm(tokens[:, 1:]))
-        else:  # SigLIP pools by attention. A mean over the box takes the place of its weights.
-            attention = tower.head.attention
-            weight, bias = (
-                x.chunk(3)[2] for x in (attention.in_proj_weight, attention.in_proj_bias)
-            )
-            patches = attention.out_proj(F.linear(tokens, weight, bias))
-        return (as_map(patches, values, self.resize.stride),)
+from ovsgt.runtime.backbone import Output
 
 
 class Encoder(RegionEncoder):
     backbone_type = ImageTower
+    backbone: ImageTower
     default_model = "google/siglip-base-patch16-224"
 
     @property
     def storage(self) -> list[Block]:
-        config = self.backbone.config
-        is_clip = config.model_type == "clip"
-        width = config.projection_dim if is_clip else config.vision_config.hidden_size
-        return [Block(kind="signed", width=width)]
+        return [Block(kind="signed", width=self.backbone.width)]
 
     def describe(self, output: Output, boxes: Tensor) -> list[Tensor]:
         return [pool(output[0], boxes)]

@@ -19,7 +19,8 @@ from ovsgt.runtime import files
 
 LOGS = Path(".scratch/tables")
 # The last stage that reads photos, and the params that lead up to it.
-SHARED_STAGE, SHARED_PARAMS = "encode", ("data.", "detector.", "encode.")
+SHARED_STAGE = "encode"
+SHARED_PARAMS = "data.", "detector.", "box_head.", "encode.", "train.seed"
 
 
 def _git(*arguments: str) -> str:

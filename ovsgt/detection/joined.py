@@ -1,0 +1,69 @@
+"""The default box source: a detector's sure boxes, and the best that a box head adds to them."""
+
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+from torchvision.ops import nms
+
+from ovsgt.detection.detr import MAX_QUERIES
+from ovsgt.detection.dinov2 import Dinov2
+from ovsgt.detection.head import BoxHead, HeadParams
+from ovsgt.detection.passes import PhotoPass
+from ovsgt.detection.source import BoxSource
+from ovsgt.runtime import files
+from ovsgt.runtime.backbone import Output
+from ovsgt.runtime.code import logic_digest
+from ovsgt.runtime.device import autocast
+
+CANDIDATES = 1000  # Of the head's boxes. Suppression leaves enough of these.
+
+
+class JoinedSource(BoxSource):
+    """Its backbone is the head's. The detector is a source of its own, and is cached as one."""
+
+    def __init__(self, detector: BoxSource, head: BoxHead, params: HeadParams) -> None:
+        device = detector.backbone.device
+        self.detector, self.head, self.head_params = detector, head.to(device).eval(), params
+        self.params, self.backbone = detector.params, Dinov2(params, device)
+
+    @property
+    def parts(self) -> list[BoxSource]:
+        return [self.detector, self]
+
+    @property
+    def classes(self) -> list[str]:
+        return self.detector.classes
+
+    @property
+    def provenance(self) -> dict[str, Any]:
+        return self.detector.provenance
+
+    @cached_property
+    def _key(self) -> tuple[object, ...]:
+        weights = [weight.cpu().numpy().tobytes() for weight in self.head.state_dict().values()]
+        settings = self.head_params.grid, self.head_params.nms_iou, self.head_params.sure_detection
+        own = self.backbone.key, files.digest(weights), settings, logic_digest(__name__)
+        return self.detector.key(""), *own
+
+    @torch.no_grad()
+    def find(self, output: Output) -> tuple[Tensor, Tensor, Tensor]:
+        """The head's own boxes, which have no classes."""
+        device = self.backbone.device
+        with autocast(self.backbone.params.precision, device):
+            corners, logits = self.head([output], torch.tensor([[0.0, 0, 1, 1]], device=device))
+        order = logits[0].argsort(descending=True, stable=True)[:CANDIDATES]
+        return corners[0, order].clamp(0, 1), logits[0, order].sigmoid(), torch.full_like(order, -1)
+
+    def look(self, photo: PhotoPass) -> tuple[Tensor, Tensor, Tensor]:
+        """The detector's sure boxes, then the head's that repeat no earlier box."""
+        detected = self.detector(photo)
+        sure = detected.scores >= self.head_params.sure_detection
+        parts = zip(detected, self.find(photo.through(self.backbone)), strict=True)
+        corners, scores, classes = (
+            torch.cat([torch.from_numpy(theirs[sure]), ours.cpu()]) for theirs, ours in parts
+        )
+        kept = torch.arange(len(scores)) < sure.sum()  # Even two that overlap: a second rider.
+        kept[nms(corners, -torch.arange(len(scores)).float(), self.head_params.nms_iou)] = True
+        return corners[kept][:MAX_QUERIES], scores[kept][:MAX_QUERIES], classes[kept][:MAX_QUERIES]
