@@ -253,15 +253,18 @@ stages:
       - ovsgt/evaluation/metrics.py
       - ovsgt/graphs/batch.py
       - ovsgt/graphs/build.py
+      - ovsgt/graphs/choice.py
       - ovsgt/graphs/dataset.py
       - ovsgt/graphs/matching.py
       - ovsgt/graphs/ranking.py
       - ovsgt/graphs/structure.py
       - ovsgt/model/card.py
+      - ovsgt/model/context.py
       - ovsgt/model/folder.py
       - ovsgt/model/geometry.py
       - ovsgt/model/namer.py
       - ovsgt/model/network.py
+      - ovsgt/model/reader.py
       - ovsgt/model/transformer.py
       - ovsgt/model/unimp.py
       - ovsgt/project/params.py
@@ -272,6 +275,8 @@ stages:
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
+      - ovsgt/training/chosen.py
+      - ovsgt/training/context.py
       - ovsgt/training/examples.py
       - ovsgt/training/leaks.py
       - ovsgt/training/loop.py
@@ -340,15 +345,18 @@ stages:
       - ovsgt/evaluation/tasks.py
       - ovsgt/graphs/batch.py
       - ovsgt/graphs/build.py
+      - ovsgt/graphs/choice.py
       - ovsgt/graphs/dataset.py
       - ovsgt/graphs/matching.py
       - ovsgt/graphs/ranking.py
       - ovsgt/graphs/structure.py
       - ovsgt/model/card.py
+      - ovsgt/model/context.py
       - ovsgt/model/folder.py
       - ovsgt/model/geometry.py
       - ovsgt/model/namer.py
       - ovsgt/model/network.py
+      - ovsgt/model/reader.py
       - ovsgt/model/transformer.py
       - ovsgt/model/unimp.py
       - ovsgt/project/params.py

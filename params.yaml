@@ -69,7 +69,13 @@ model:
   edge_features: []               # More of them, by their names in ovsgt/model/geometry.py.
 
 naming:
-  shrinkage: 8000                 # Steadies the features' covariance, as this many boxes would.
+  width: 256                      # With 0, the namer is linear.
+  dropout: 0.6                    # The share of a photo's features that a step hides.
+  epochs: 12
+  min_steps: 300
+  batch_size: 16
+  learning_rate: 0.002
+  weight_decay: 2.0               # For a run of 1,000 steps. A longer one gets less.
   context_rounds: 2               # Of refining names by their neighbours'. Paper: 0.
   context_epochs: 14
 
@@ -103,6 +109,7 @@ train:
   flip_eigenvectors: 0.5          # The chance of negating each eigenvector.
   hide_features: 0.5              # The chance of hiding a graph's visual features.
   predicted_names: 0.5            # The chance that the namer's names replace the true ones.
+  chosen_graphs: true             # Learn from detected graphs as SGDet builds them. Paper: false.
   holdout: 0                      # A share of the predicates, or a list, that training never sees.
   holdout_seed: 0
   tune_predicates: false          # Table 4's "fine-tuned CLIP".

@@ -15,6 +15,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from ovsgt.detection.store import NO_HEAD
 from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.model import geometry
@@ -96,7 +97,7 @@ def plain_loss(network: Network, data: Data, params: LossParams, hide: float) ->
 def speeds(dataset: GraphDataset, text: TextEmbeddings, recipe: Recipe) -> dict[str, float]:
     """The best of three epochs each, taken in turn."""
     dist = Distributed(default_device())
-    network = new_network(dataset, text, recipe, dist)
+    network = new_network(dataset, text, NO_HEAD, recipe, dist)
     network.namer.requires_grad_(False)
     objective = RelationObjective(network, recipe.loss, network.predicates[:0])
     named, train = np.zeros(len(dataset.boxes), dtype=int), replace(recipe.train, epochs=1)

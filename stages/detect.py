@@ -3,8 +3,7 @@
 import torch
 
 from ovsgt.core.errors import exit_on_error
-from ovsgt.detection.head import BoxHead, HeadCard
-from ovsgt.detection.joined import JoinedSource
+from ovsgt.detection.joined import join
 from ovsgt.detection.run import detect
 from ovsgt.detection.source import BoxSource, DetectorParams
 from ovsgt.detection.sources import load_source
@@ -15,13 +14,7 @@ from stages.photos import photo_passes
 
 
 def box_source(params: DetectorParams, device: torch.device) -> BoxSource:
-    """The detector, joined by the box head if one was trained."""
-    source, trained = load_source(params, device), TrainedHead.load(BOX_HEAD)
-    if trained.card is None:
-        return source
-    head = BoxHead(card := HeadCard(**trained.card), card.channels)
-    head.load_state_dict({name: torch.from_numpy(w) for name, w in trained.weights.items()})
-    return JoinedSource(source, head, card)
+    return join(load_source(params, device), TrainedHead.load(BOX_HEAD))
 
 
 if __name__ == "__main__":

@@ -5,6 +5,7 @@ from pathlib import Path
 import pandas as pd
 
 from ovsgt.core.errors import exit_on_error
+from ovsgt.detection.store import TrainedHead
 from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.model.folder import save_network
@@ -16,6 +17,7 @@ from ovsgt.training.namer import NamingParams
 from ovsgt.training.run import Recipe, Trained, TrainParams, train
 from stages.common import (
     ANNOTATIONS,
+    BOX_HEAD,
     DATA,
     DETECTIONS,
     GRAPHS,
@@ -52,9 +54,10 @@ if __name__ == "__main__":
             dist.announce(recipe.train.precision)
             dataset, text = GraphDataset(DATA), files.load(TEXT, TextEmbeddings)
             start = sorted(Path(recipe.train.init).glob("model.*"))
-            inputs = ANNOTATIONS, PHOTOS, DETECTIONS, GRAPHS, TEXT, *start
+            inputs = ANNOTATIONS, PHOTOS, BOX_HEAD, DETECTIONS, GRAPHS, TEXT, *start
             key = fingerprint([recipe, dataset.stored.digest], *inputs)
             with scratch("train", key, dist.is_main) as folder:
-                trained = train(dataset, text, recipe, dist=dist, scratch=folder)
+                head = TrainedHead.load(BOX_HEAD)
+                trained = train(dataset, text, head, recipe, dist=dist, scratch=folder)
                 if dist.is_main:
                     save(trained)

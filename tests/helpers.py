@@ -13,11 +13,12 @@ from ovsgt.core.params import parse
 from ovsgt.data import seen
 from ovsgt.data.photo_list import list_photos
 from ovsgt.data.prepare import DataParams, prepare
+from ovsgt.detection.joined import join
 from ovsgt.detection.passes import Passes
 from ovsgt.detection.run import detect
 from ovsgt.detection.source import DetectorParams
 from ovsgt.detection.sources import load_source
-from ovsgt.detection.store import Detections
+from ovsgt.detection.store import NO_HEAD, Detections, TrainedHead
 from ovsgt.encoders.regions import EncodeParams, load_encoders
 from ovsgt.encoders.run import encode, share_passes
 from ovsgt.encoders.text import TextEmbeddings
@@ -30,6 +31,7 @@ from ovsgt.model.folder import save_network
 from ovsgt.runtime import files
 from ovsgt.runtime.cache import Cache
 from ovsgt.runtime.distributed import Distributed
+from ovsgt.training.box_head import BoxHeadParams, train_head
 from ovsgt.training.run import Recipe, train
 
 REPOSITORY = Path(__file__).parents[1]
@@ -37,6 +39,14 @@ DEMO = REPOSITORY / "data" / "demo"
 SHARED = REPOSITORY.parent / "shared"
 CPU = Distributed(torch.device("cpu"))
 SMALL = {"model.width": 16, "model.heads": 2, "train.epochs": 2, "train.batch_size": 8}
+SMALL |= {
+    "naming.width": 32,
+    "naming.epochs": 1,
+    "naming.min_steps": 30,
+    "naming.learning_rate": 0.01,
+}
+SMALL |= {"box_head.short_side": 70, "box_head.precision": "fp32", "box_head.width": 16}
+SMALL |= {"box_head.grid": 6, "box_head.epochs": 1, "box_head.min_steps": 0}
 SMALL |= {"naming.context_epochs": 1, "train.precision": "fp32", "detector.precision": "fp32"}
 
 needs_shared = pytest.mark.skipif(not SHARED.is_dir(), reason="the reference data is not at hand")
@@ -101,13 +111,26 @@ def detector_params(model, **changes):
     return section(DetectorParams, "detector", **small | changes, model=str(model))
 
 
-def look(root, detector, encoders=("detr",), out=None, dist=CPU, shared=True, **data):
+def head_params(model, **changes):
+    return parse(
+        BoxHeadParams,
+        settings(SMALL)["box_head"] | {"model": str(model), "seed": 0} | changes,
+        "box_head",
+    )
+
+
+def look(root, detector, encoders=("detr",), out=None, dist=CPU, shared=True, head=None, **data):
     """What the pipeline does with the frozen models. The cache lies beside the outputs."""
     annotations, out = read(root, **data), out or root
     passes = Passes(list_photos(annotations, root), root, Cache(out / "cache"), dist)
     params = EncodeParams(encoders=list(encoders), short_side=64, precision="fp32")
-    source = load_source(detector, dist.device)
-    loaded = load_encoders(params.backbones(detector), dist.device, source.backbone)
+    trained = train_head(annotations, passes, head, out / "head") if head else NO_HEAD
+    files.remove(out / "head")
+    trained.save(out / "box_head.h5")
+    source = join(load_source(detector, dist.device), trained)
+    loaded = load_encoders(
+        params.backbones(detector=detector, box_head=head), dist.device, source.backbone
+    )
     if shared:
         share_passes(source, loaded, annotations, passes)
     detect(source, passes, out / "detections.h5")
@@ -129,6 +152,7 @@ class Workspace:
     dataset: GraphDataset
     text: TextEmbeddings
     folder: Path
+    head: TrainedHead = NO_HEAD
 
     @classmethod
     def build(cls, root, frozen=None, graph=None, **data):
@@ -138,6 +162,7 @@ class Workspace:
         files.save(root / "photos.h5", list_photos(annotations, root))
         if not frozen:
             generate.frozen_outputs(annotations, root, queries=12)
+            NO_HEAD.save(root / "box_head.h5")
         elif frozen != root:
             for name in "detections.h5", "features.h5":
                 shutil.copy(frozen / name, root)
@@ -149,13 +174,16 @@ class Workspace:
             predicates=random_embeddings(annotations.predicates),
             provenance=settings()["text"] | {"revision": "0"},
         )
-        return cls(GraphDataset(root), text, root)
+        head = TrainedHead.load(frozen / "box_head.h5") if frozen else NO_HEAD
+        return cls(GraphDataset(root), text, root, head)
 
     def train(self, overrides=None, dist=CPU, keep=False):
         scratch = self.folder / "scratch"
         if not keep:
             files.remove(scratch)
-        trained = train(self.dataset, self.text, recipe(overrides), dist=dist, scratch=scratch)
+        trained = train(
+            self.dataset, self.text, self.head, recipe(overrides), dist=dist, scratch=scratch
+        )
         return trained.network, trained.history
 
     def save(self, network, folder):

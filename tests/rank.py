@@ -28,8 +28,14 @@ def gradients(workspace, dist):
 
 def train(workspace, dist):
     """21 images in batches of 4 leave the second rank without an image in the last step."""
-    network, history = workspace.train(PLAIN | {"train.batch_size": 4}, dist, keep=True)
-    return network.namer.appearance.weight.data, history
+    overrides = {
+        "train.batch_size": 4,
+        "naming.batch_size": 4,
+        "naming.width": 0,
+        "naming.dropout": 0,
+    }
+    network, history = workspace.train(PLAIN | overrides, dist, keep=True)
+    return network.namer.appearance.names.weight.data, history
 
 
 def die(workspace, dist):

@@ -11,7 +11,7 @@ import torch
 from ovsgt.core.boxes import iou
 from ovsgt.decoding.counts import Counts
 from ovsgt.decoding.new_words import BUDGET, NAMES_AT_MOST, TOLL, UNUSED, NewWords
-from ovsgt.decoding.objects import detected_objects
+from ovsgt.decoding.objects import Names, detected_objects
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
 from ovsgt.graphs.batch import Nodes
@@ -107,12 +107,15 @@ def test_a_detection_that_repeats_a_better_one_is_no_node():
     assert distinct(boxes, 1).all()
 
 
+def names_of(network, offered=None):
+    return Names.of(network, [], network.names[:0], offered or network.card.names)
+
+
 @torch.no_grad()
 def test_detected_objects_are_few_best_first_and_never_doubled(workspace, network):
     nodes = workspace.dataset.nodes(workspace.dataset.detected(np.array([0])))
-    objects = detected_objects(
-        network, nodes, np.full(len(nodes.boxes), -1), DecodingParams(max_objects=15)
-    )
+    classes, params = np.full(len(nodes.boxes), -1), DecodingParams(max_objects=15, vote_iou=1)
+    objects = detected_objects(network, nodes, classes, names_of(network), params)
     boxes, labels, batch = objects.nodes.boxes, objects.labels.numpy(), objects.batch
     assert len(np.unique(boxes, axis=0)) < len(boxes) == 15
     assert objects.scores.equal(objects.scores.sort(descending=True).values)
@@ -129,7 +132,7 @@ def test_a_model_never_evaluated_decodes_by_the_defaults_but_for_balance():
     assert DecodingParams(**defaults) == DecodingParams()
 
 
-def displayed(network, monkeypatch, *detections):
+def displayed(network, monkeypatch, *detections, offered=None):
     """Each detection is a box, the source's confidence, and the namer's beliefs."""
     boxes, confidence, named = zip(*detections, strict=True)
     names = network.card.names
@@ -145,7 +148,9 @@ def displayed(network, monkeypatch, *detections):
         features=np.zeros((len(boxes), 0), np.uint8),
     )
     classes = np.full(len(boxes), names.index("person"))
-    found = detected_objects(network, nodes, classes, DecodingParams().for_display())
+    found = detected_objects(
+        network, nodes, classes, names_of(network, offered), DecodingParams().for_display()
+    )
     return [(names[n], b) for n, b in zip(found.labels, found.nodes.boxes.tolist(), strict=True)]
 
 

@@ -10,7 +10,6 @@ from torch.nn import functional as F
 
 import ovsgt
 from ovsgt.core.boxes import scale
-from ovsgt.core.errors import InputError
 from ovsgt.core.scenes import TEST
 from ovsgt.data.formats.records import to_records
 from ovsgt.detection.passes import PhotoPass
@@ -19,6 +18,7 @@ from ovsgt.encoders.regions import EncodeParams, load_encoders
 from ovsgt.encoders.storage import Block, unpack
 from ovsgt.encoders.text import TextEncoder, TextParams
 from ovsgt.runtime.backbone import Backbone
+from ovsgt.training.run import new_network
 from tests import tiny
 from tests.helpers import (
     CPU,
@@ -28,6 +28,7 @@ from tests.helpers import (
     count_calls,
     detector_params,
     look,
+    recipe,
     section,
     small_demo,
 )
@@ -54,7 +55,7 @@ def test_each_kind_of_block_keeps_its_values():
 
 def vectors(entry, record, precision="fp32"):
     params = section(EncodeParams, "encode", encoders=[entry], precision=precision)
-    (encoder,) = load_encoders(params.backbones(detector_params("")), CPU.device)
+    (encoder,) = load_encoders(params.backbones(detector=detector_params("")), CPU.device)
     photo = Image.open(DEMO / "images" / record["image"]).convert("RGB")
     corners = np.float32([item["box"] for item in record["objects"]]) / scale(photo.size)
     return unpack(torch.tensor(encoder(PhotoPass(lambda: photo), corners)), encoder.storage)
@@ -118,11 +119,12 @@ def test_a_trained_model_takes_boxes_from_another_source(trained, tmp_path):
     assert {item.box for item in own.objects}.isdisjoint(item.box for item in foreign.objects)
 
 
-def test_starting_weights_bind_the_encoders_and_not_the_box_source(trained, tiny_detr, tmp_path):
+def test_starting_weights_read_only_their_own_encoders_vectors(trained, tiny_detr, tmp_path):
     root, start = small_demo(tmp_path / "data"), {"train.init": str(trained.folder / "model")}
     other = detector_params(tiny.detector(tmp_path / "other", seed=1))
-    workspace = Workspace.build(root, look(root, other, [f"detr:{tiny_detr}"]))
-    assert replace(workspace, text=trained.text).train(start)[0].card.detector.model == other.model
-    workspace = Workspace.build(root, look(root, other))
-    with pytest.raises(InputError, match=r"needs encode\.encoders to be \[detr:"):
-        replace(workspace, text=trained.text).train(start)
+    own = ovsgt.load(trained.folder / "model").network
+    for encoder, kept in (f"detr:{tiny_detr}", True), ("detr", False):
+        workspace = Workspace.build(root, look(root, other, [encoder]))
+        network = new_network(workspace.dataset, trained.text, workspace.head, recipe(start), CPU)
+        assert network.transformer.visual.weight.any() == kept
+        assert network.transformer.fuse.linear.weight.equal(own.transformer.fuse.linear.weight)

@@ -37,7 +37,14 @@ def resplit(root, validation, test):
 
 def fit(workspace, overrides):
     scratch = workspace.folder / "scratch"
-    return train(workspace.dataset, workspace.text, recipe(overrides), dist=CPU, scratch=scratch)
+    return train(
+        workspace.dataset,
+        workspace.text,
+        workspace.head,
+        recipe(overrides),
+        dist=CPU,
+        scratch=scratch,
+    )
 
 
 @pytest.mark.parametrize("change", ["renamed", "re-encoded", "corrected", "lost", "namesake"])

@@ -30,10 +30,16 @@ def test_stages_depend_on_the_modules_that_they_import(name, monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def origin(tmp_path_factory, tiny_detr, tiny_clip):
+def origin(tmp_path_factory, tiny_detr, tiny_clip, tiny_dinov2):
     """A project that has been run, committed and pushed."""
     overrides = {"detector.model": str(tiny_detr), "detector.short_side": 64}
     overrides |= {"text.model": str(tiny_clip), "evaluate.export": True, "train.holdout": ["under"]}
+    overrides |= {
+        "box_head.model": str(tiny_dinov2),
+        "encode.short_side": 32,
+        "encode.precision": "fp32",
+    }
+    overrides |= {"encode.encoders": ["dinov2_masked", f"clip_masked:{tiny_clip}"]}
     folder = project.create(tmp_path_factory.mktemp("origin"), overrides)
     done = run(folder, "dvc", "repro")
     logs = dict(re.findall(r"Running stage '(\w+)'(.*?)(?=Running stage|\Z)", done.stdout, re.S))

@@ -21,6 +21,7 @@ from tests.helpers import (
     cores,
     recipe,
     same_weights,
+    settings,
     small_demo,
 )
 
@@ -30,7 +31,7 @@ PLAIN |= {"train.predicted_names": 0, "train.flip_eigenvectors": 0, "model.dropo
 
 def first_examples(workspace, overrides, images=8, dist=CPU):
     chosen = recipe(PLAIN | overrides)
-    network = new_network(workspace.dataset, workspace.text, chosen, dist)
+    network = new_network(workspace.dataset, workspace.text, workspace.head, chosen, dist)
     named = np.zeros(len(workspace.dataset.boxes), dtype=int)
     examples = RelationExamples(workspace.dataset, network.card, named, chosen.train, dist)
     objective = RelationObjective(network, chosen.loss, network.predicates[:0])
@@ -224,10 +225,11 @@ def test_a_non_finite_loss_stops_training(workspace):
         workspace.train({"train.learning_rate": 1e30})
 
 
-@pytest.mark.parametrize("stop", [3, 6, 9])
+@pytest.mark.parametrize("stop", [2, 5, 8, 11])
 def test_a_resumed_run_equals_an_undisturbed_one(workspace, monkeypatch, stop):
     monkeypatch.setattr(loop, "CHECKPOINT_STEPS", 2)
-    whole, history = workspace.train()
+    short = {"naming.min_steps": 0}
+    whole, history = workspace.train(short)
     backward, steps = loop.backward, []
 
     def failing(*arguments):
@@ -238,11 +240,11 @@ def test_a_resumed_run_equals_an_undisturbed_one(workspace, monkeypatch, stop):
 
     monkeypatch.setattr(loop, "backward", failing)
     with pytest.raises(KeyboardInterrupt):
-        workspace.train()
-    resumed, same_history = workspace.train(keep=True)
+        workspace.train(short)
+    resumed, same_history = workspace.train(short, keep=True)
     assert same_weights(resumed, whole)
     assert same_history == history
-    assert len(steps) <= 9 + 2  # Three steps of names, six of relations, and at most two redone.
+    assert len(steps) <= 11 + 2  # Two steps of names, three of context, six of relations.
 
 
 @pytest.mark.parametrize(
@@ -297,7 +299,8 @@ def test_the_paper_preset_trains_and_is_what_the_comments_promise(workspace):
 
 def test_a_handful_of_photos_is_enough_to_name_distinct_things(tmp_path):
     workspace = Workspace.build(small_demo(tmp_path, sizes=(4, 3, 7)))
-    network, _ = workspace.train()
+    naming = {f"naming.{name}": value for name, value in settings()["naming"].items()}
+    network, _ = workspace.train(naming)
     images = workspace.dataset.annotations.split(TEST)
     beliefs = network.name(workspace.dataset.nodes(images).batch(), detected=False)
     assert beliefs.argmax(dim=1).tolist() == workspace.dataset.true_labels(images).tolist()

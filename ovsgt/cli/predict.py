@@ -20,6 +20,7 @@ def predict(
     model: Annotated[
         Path | None, typer.Option(help="A trained folder. [default: the shipped model]")
     ] = None,
+    objects: Annotated[str | None, typer.Option(help=f"The names to look for. {WORDS}")] = None,
     predicates: Annotated[str | None, typer.Option(help=f"Your own predicates. {WORDS}")] = None,
     boxes: Annotated[
         Path | None, typer.Option(help="Your own boxes, with any names or none, as JSONL.")
@@ -61,9 +62,10 @@ def predict(
         if boxes and detector:
             raise InputError("--boxes and --detector both give the boxes; keep one")
         found = find_photos(photos, lambda note: print(printable(note), file=sys.stderr))
-        vocabulary = None if predicates is None else read_words(predicates)
-        options = {"predicates": vocabulary, "top": top, "min_score": min_score, "balance": balance}
-        request = parse(Request, options, "predict")
+        lists = {"objects": objects, "predicates": predicates}
+        vocabularies = {key: read_words(text) for key, text in lists.items() if text is not None}
+        options = {"top": top, "min_score": min_score, "balance": balance}
+        request = parse(Request, vocabularies | options, "predict")
         given = Boxes(boxes, found) if boxes else None
         run = Run(load(model, detector=detector), request, given)
         with (

@@ -13,12 +13,12 @@ from ovsgt.runtime.files import open_text
 
 _SEPARATORS = r"[,;|\t\r\n、]"
 _COMMENT = re.compile(r"^[ \t]*(#|//|```).*", re.MULTILINE)
-_HEADING = re.compile(r"(predicate|relation|relationship|phrase)s?:?")
+_HEADING = re.compile(r"((predicate|relation|relationship|phrase|name)s?|objects|labels|classes):?")
 _FILE_NAME = re.compile(r"\w\.[a-z]\w{1,4}$", re.IGNORECASE)
 _NOT_A_PHRASE = re.compile(r'[][{}=:"\\\x00-\x1f\ud800-\udfff\ufffd]')
 
 
-def split(text: str, where: object = "predicates") -> list[str]:
+def split(text: str, where: object) -> list[str]:
     """The phrases of a JSON list, or of text parted by commas, semicolons, tabs or line ends."""
     text = _COMMENT.sub("", text.lstrip("\ufeff"))
     if text.lstrip().startswith(("[", "{")):

@@ -9,6 +9,7 @@ from torch.nn import functional as F
 
 from ovsgt.core.params import Count, Share, params
 from ovsgt.runtime.backbone import BackboneParams, Output
+from ovsgt.runtime.cache import Arrays
 from ovsgt.runtime.device import autocast
 from ovsgt.runtime.hub import Pretrained
 
@@ -67,6 +68,9 @@ class BoxHead(nn.Module):
         self.steps = nn.Buffer(steps, persistent=False)
         self.cells = nn.Buffer(cells, persistent=False)  # [g, g, 2] the x and y of their centres
         self.sizes = nn.Buffer(torch.tensor(SIZES)[:, None], persistent=False)
+
+    def load(self, weights: Arrays) -> None:
+        self.load_state_dict({name: torch.from_numpy(weight) for name, weight in weights.items()})
 
     @property
     def anchors(self) -> Tensor:

@@ -9,9 +9,10 @@ from torchvision.ops import nms
 
 from ovsgt.detection.detr import MAX_QUERIES
 from ovsgt.detection.dinov2 import Dinov2
-from ovsgt.detection.head import BoxHead, HeadParams
+from ovsgt.detection.head import BoxHead, HeadCard, HeadParams
 from ovsgt.detection.passes import PhotoPass
 from ovsgt.detection.source import BoxSource
+from ovsgt.detection.store import TrainedHead
 from ovsgt.runtime import files
 from ovsgt.runtime.backbone import Output
 from ovsgt.runtime.code import logic_digest
@@ -67,3 +68,12 @@ class JoinedSource(BoxSource):
         kept = torch.arange(len(scores)) < sure.sum()  # Even two that overlap: a second rider.
         kept[nms(corners, -torch.arange(len(scores)).float(), self.head_params.nms_iou)] = True
         return corners[kept][:MAX_QUERIES], scores[kept][:MAX_QUERIES], classes[kept][:MAX_QUERIES]
+
+
+def join(detector: BoxSource, trained: TrainedHead) -> BoxSource:
+    """The detector, with the box head if one was trained."""
+    if trained.card is None:
+        return detector
+    head = BoxHead(card := HeadCard(**trained.card), card.channels)
+    head.load(trained.weights)
+    return JoinedSource(detector, head, card)

@@ -28,6 +28,9 @@ class TrainedHead:
         return cls(card=stored.pop("card"), weights=stored)
 
 
+NO_HEAD = TrainedHead(card=None, weights={})
+
+
 @dataclass(frozen=True, kw_only=True)
 class Detections:
     """The D boxes found in F photos."""

@@ -25,13 +25,14 @@ class FrequencyBaseline:
         self.table = (counts / (counts.sum(dim=1, keepdim=True) + DOUBT)).log()
         self.highest = self.table.amax(dim=1)
 
-    def __call__(self, batch: Batch, labels: np.ndarray) -> tuple[Batch, "BaselineScores"]:
+    def __call__(
+        self, batch: Batch, labels: np.ndarray, origins: np.ndarray
+    ) -> tuple[Batch, "BaselineScores"]:
         """Score all pairs, whatever the model's pruning. Also returns that complete graph."""
         batch = batch._replace(features=batch.features[:0]).to(torch.device("cpu"))
         s, o = edges(np.empty((len(labels), 0), dtype=int), batch.offsets.numpy())
         x1, y1, x2, y2 = batch.boxes.numpy().T.copy()
-        distinct = (x1[s] != x1[o]) | (y1[s] != y1[o]) | (x2[s] != x2[o]) | (y2[s] != y2[o])
-        distinct |= batch.confidence.numpy()[s] == 1  # Else it is one detection under two names.
+        distinct = origins[s] != origins[o]  # Else it is one detection under two names.
         s, o = s[distinct], o[distinct]
         apart = (x1[s] > x2[o]) | (x1[o] > x2[s]) | (y1[s] > y2[o]) | (y1[o] > y2[s])
         rows = self.counts.rows(

@@ -56,7 +56,9 @@ def write(folder: Path, results: Results, evaluator: Evaluator) -> None:
 
     card = dataclasses.asdict(evaluator.network.card)
     del card["detector"]["classes"]
-    provenance = {k: card[k] for k in ("detector", "encoders", "text", "precision", "held_out")}
+    provenance = {
+        k: card[k] for k in ("detector", "box_head", "encoders", "text", "precision", "held_out")
+    }
     full = {
         split: {
             task: _counts(result)

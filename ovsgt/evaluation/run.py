@@ -113,7 +113,7 @@ class Evaluator:
     def _match(self, truth: Scenes, graphs: np.ndarray, prediction: Prediction) -> np.ndarray:
         """For each true relation: the model's hits, the baseline's, two ceilings and a guess."""
         scenes, batch = prediction.scenes, prediction.objects.batch
-        complete, scores = self.baseline(batch, scenes.labels)
+        complete, scores = self.baseline(batch, scenes.labels, prediction.objects.nodes.origins)
         guessed = rank(
             complete, scores, prediction.objects.scores.cpu(), metrics.MISSED, metrics.PAPER_TOP
         )

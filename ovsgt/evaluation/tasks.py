@@ -7,8 +7,8 @@ import torch
 
 from ovsgt.core import words
 from ovsgt.core.scenes import Scenes
-from ovsgt.decoding.decoder import Decoder, Names
-from ovsgt.decoding.objects import Objects
+from ovsgt.decoding.decoder import Decoder
+from ovsgt.decoding.objects import Names, Objects
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.encoders.text import TextEmbeddings
@@ -43,7 +43,8 @@ class Predictor:
         )
         new = np.flatnonzero(words.lookup(data.names, card.names) < 0)
         others = [data.names[n] for n in new]
-        self.names = Names.of(network, others, torch.from_numpy(text.names[new]))
+        offered = card.names if card.text_columns is None else data.names
+        self.names = Names.of(network, others, torch.from_numpy(text.names[new]), offered)
         self.to_data = words.lookup(self.names.words, data.names)
         self.from_data = words.lookup(data.names, self.names.words)
 
@@ -55,12 +56,12 @@ class Predictor:
     ) -> Prediction:
         dataset, decoder, nodes = self.dataset, self.decoder, self.dataset.nodes(graphs)
         if task == "predcls":
-            objects = decoder.given(nodes, self.from_data[dataset.true_labels(graphs)])
+            objects = decoder.given(nodes, self.from_data[dataset.true_labels(graphs)], self.names)
         elif task == "sgcls":
-            objects = decoder.given(nodes, np.full(len(nodes.boxes), -1))
+            objects = decoder.given(nodes, np.full(len(nodes.boxes), -1), self.names)
         else:
             classes = dataset.classes[dataset.rows(graphs)[0]]
-            objects = decoder.detected(nodes, classes, dataset.source["classes"])
+            objects = decoder.detected(nodes, classes, dataset.source["classes"], self.names)
         ranking = decoder.relate(objects, self.names, top, per_pair)
         scenes = replace(
             dataset.annotations.take(dataset.image_of(graphs)),

@@ -7,6 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ovsgt.core import ragged
 from ovsgt.core.boxes import scale
 from ovsgt.graphs.structure import GraphParams, Structure, build_structure, edges
 
@@ -50,6 +51,7 @@ class Nodes(Structure):
     sizes: np.ndarray  # [G, 2]
     boxes: np.ndarray  # [N, 4] in pixels
     confidence: np.ndarray  # [N]
+    origins: np.ndarray  # [N] the index in its photo of the box that a node was made from
     has_features: np.ndarray  # [G] whether a graph's nodes have rows in `features`
     features: np.ndarray  # [F, bytes]
 
@@ -57,22 +59,27 @@ class Nodes(Structure):
     def join(params: GraphParams, **fields: np.ndarray) -> "Nodes":
         """Build the graphs of some boxes, as the `graphs` stage does."""
         structure = build_structure(fields["boxes"], fields["offsets"], fields["sizes"], params)
-        return Nodes(**vars(structure), **fields)
+        origins = ragged.positions(fields["offsets"]).astype(np.int16)
+        return Nodes(**vars(structure), **{"origins": origins} | fields)
 
-    def take(self, rows: np.ndarray, offsets: np.ndarray, params: GraphParams) -> "Nodes":
-        """New graphs of some nodes of the same photos. A row may be taken more than once."""
+    def take(
+        self, rows: np.ndarray, offsets: np.ndarray, boxes: np.ndarray, params: GraphParams
+    ) -> "Nodes":
+        """New graphs of some nodes, moved to `boxes`. A row may be taken more than once."""
         return Nodes.join(
             params,
             offsets=offsets,
             sizes=self.sizes,
-            boxes=self.boxes[rows],
+            boxes=boxes,
+            origins=self.origins[rows],
             confidence=self.confidence[rows],
             has_features=self.has_features,
             features=self.features[rows],
         )
 
     def batch(self) -> Batch:
-        counts = np.diff(self.offsets)
+        counts, (subjects, objects) = np.diff(self.offsets), edges(self.neighbours, self.offsets)
+        apart = self.origins[subjects] != self.origins[objects]  # Else one box has two names.
         arrays = (
             self.offsets,
             self.boxes / np.repeat(scale(self.sizes), counts, axis=0),
@@ -80,6 +87,7 @@ class Nodes(Structure):
             self.eigenvectors.astype(np.float32),
             np.flatnonzero(np.repeat(self.has_features, counts)),
             self.features,
-            *edges(self.neighbours, self.offsets),
+            subjects[apart],
+            objects[apart],
         )
         return Batch(*map(torch.from_numpy, arrays))

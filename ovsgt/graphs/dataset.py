@@ -1,7 +1,10 @@
 """The outputs of `prepare`, `detect`, `encode` and `graphs`, read together a batch at a time."""
 
 import os
+from copy import copy
+from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple, Self
 
 import h5py
 import numpy as np
@@ -17,6 +20,19 @@ from ovsgt.graphs.build import Graphs
 from ovsgt.runtime import files
 
 CPU_CHUNK_EDGES, GPU_CHUNK_EDGES = 10_000, 200_000
+
+
+class Detected(NamedTuple):
+    """G graphs of detected boxes, with N nodes. The fields are those of `Nodes` and `Graphs`."""
+
+    graphs: np.ndarray  # [G] ascending
+    sizes: np.ndarray  # [G] how many nodes each has
+    boxes: np.ndarray
+    confidence: np.ndarray
+    origins: np.ndarray
+    neighbours: np.ndarray
+    eigenvectors: np.ndarray
+    matches: np.ndarray
 
 
 class GraphDataset:
@@ -39,12 +55,40 @@ class GraphDataset:
         self.confidence = np.concatenate([np.ones(given, np.float32), found.scores[kept]])
         self.classes = np.concatenate([np.full(given, -1, np.int16), found.classes[kept]])
         indices = ragged.positions(truth.box_offsets), ragged.positions(found.offsets)[kept]
-        self._indices = np.concatenate(indices, dtype=np.int16)  # Of each node in its stored group.
+        self.origins = np.concatenate(indices, dtype=np.int16)
         self._path = folder / "features.h5"
         self._open: dict[int, h5py.Dataset] = {}
 
     def __getstate__(self) -> dict[str, object]:
         return vars(self) | {"_open": {}}
+
+    def with_detected(self, detected: Detected) -> Self:
+        """A copy that has only these detected graphs. Their nodes have no classes."""
+        other, images = copy(self), len(self.annotations)
+        given, counts = self.offsets[images], np.diff(self.offsets)
+        counts[images:], counts[detected.graphs] = 0, detected.sizes
+
+        def joined(owner: object, *names: str) -> dict[str, np.ndarray]:
+            return {
+                n: np.concatenate([getattr(owner, n)[:given], getattr(detected, n)]) for n in names
+            }
+
+        vars(other).update(joined(self, "boxes", "confidence", "origins"))
+        other.graphs = replace(
+            self.graphs, **joined(self.graphs, "neighbours", "eigenvectors", "matches")
+        )
+        other.offsets, other.classes = (
+            ragged.to_offsets(counts),
+            np.full(len(other.boxes), -1, np.int16),
+        )
+        return other
+
+    def photos(self, split: int) -> np.ndarray:
+        """A split's images that have a photo and a box."""
+        data = self.annotations
+        return np.flatnonzero(
+            self.has_photo & (data.splits == split) & (np.diff(data.box_offsets) > 0)
+        )
 
     def image_of(self, graphs: np.ndarray) -> np.ndarray:
         return graphs % len(self.annotations)
@@ -77,7 +121,7 @@ class GraphDataset:
             self._open[os.getpid()] = h5py.File(self._path)[TABLE]
         table, stored = self._open[os.getpid()], self.stored.offsets
         blocks = [
-            table[stored[g] : stored[g + 1]][self._indices[self.offsets[g] : self.offsets[g + 1]]]
+            table[stored[g] : stored[g + 1]][self.origins[self.offsets[g] : self.offsets[g + 1]]]
             for g in graphs
         ]
         return np.concatenate([np.empty((0, table.shape[1]), np.uint8), *blocks])
@@ -92,6 +136,7 @@ class GraphDataset:
             sizes=self.annotations.sizes[images],
             boxes=self.boxes[rows],
             confidence=self.confidence[rows],
+            origins=self.origins[rows],
             has_features=has_features,
             features=self.features(graphs[has_features]),
             neighbours=self.graphs.neighbours[rows],

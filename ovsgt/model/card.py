@@ -44,6 +44,8 @@ class Card:
     inherited: tuple[str, ...] = ()  # Other predicates, which the starting weights had learnt.
     triples: Count  # How many distinct ones training saw.
     knows_photos: bool
+    namer_width: Natural
+    text_columns: Natural | None  # The first of a box's features that lie in the text's space.
     context_rounds: Natural
     has_relatedness: bool
     temperature: Positive

@@ -19,7 +19,7 @@ from ovsgt.model.network import Network
 from ovsgt.runtime import files, hub
 from ovsgt.runtime.hub import Pretrained
 
-FORMAT_VERSION = 3
+FORMAT_VERSION = 4
 CARD, WEIGHTS, PRETRAINED = "model.json", "model.safetensors", "pretrained"
 _DAMAGE = OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, SafetensorError
 
@@ -80,3 +80,15 @@ def _migrate(card: dict[str, Any], weights: dict[str, torch.Tensor], version: in
         encoder = dict(card["detector"])
         classes = {"kind": "fractions", "width": len(encoder.pop("classes"))}
         card["encoders"] = [encoder | {"storage": [{"kind": "halves", "width": 2048}, classes]}]
+    if version < 4:  # Its namer was linear, and needed no calibration.
+        card |= {"namer_width": 0, "text_columns": None}
+        for part in "weight", "bias":
+            weights[f"namer.appearance.names.{part}"] = weights.pop(f"namer.appearance.{part}")
+            weights[f"namer.appearance.objectness.{part}"] = weights.pop(f"namer.objectness.{part}")
+        features = weights["namer.appearance.names.weight"].shape[1]
+        weights |= {
+            "namer.appearance.mean": torch.zeros(features),
+            "namer.appearance.spread": torch.ones(features),
+            "namer.appearance.text": torch.zeros(1),
+            "namer.calibration": torch.tensor([1.0, 1, 0, 1, 0]),
+        }

@@ -1,75 +1,107 @@
-"""Names for boxes, in the data set's vocabulary: appearance times context, by Bayes' rule."""
+"""Names for boxes: appearance times context, by Bayes' rule. It never reads a given name."""
+
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ovsgt.graphs.batch import Batch
-from ovsgt.model import geometry
-from ovsgt.model.unimp import add_up, gather
+from ovsgt.model.card import Card
+from ovsgt.model.context import Context
+from ovsgt.model.reader import CUES, Reader, cues
+from ovsgt.runtime.device import autocast
 
-CONTEXT_WIDTH = 96
-
-
-def cues(batch: Batch) -> Tensor:
-    """What tells a real object from a stray detection, its looks aside [N, ·]."""
-    shape, confidence = geometry.shape(batch), batch.confidence[:, None]
-    sides = shape[:, 4:]
-    extras = sides.square(), sides.prod(1, keepdim=True), confidence, (confidence + 1e-4).log()
-    return torch.cat([shape, *extras], dim=1)
+COSINE_UNIT = 20  # The logit that a weight of 1 gives a cosine of 1.
 
 
-class Context(nn.Module):
-    """p(name | the box's shape, its neighbours' names and where they lie). It needs no photo.
+class Evidence(NamedTuple):
+    """What the photo says of N boxes."""
 
-    It has one round of messages, so a box's own name never comes back to it.
-    """
+    likelihood: Tensor  # [N, V] log p(box | name), up to a term for each box
+    objectness: Tensor  # [N] the logit that a detected box covers an annotated one
+    regions: Tensor  # [N, T] unit vectors in the text's space; 0 if no encoder lies in it
 
-    def __init__(self, names: int, text_width: int) -> None:
+
+class Calibration(NamedTuple):
+    """Fitted on validation, since a namer is surer of its training photos than it should be."""
+
+    appearance: Tensor  # The weight of the likelihood,
+    context: Tensor  # of the context,
+    text: Tensor  # and of a region's cosine with a new name.
+    slope: Tensor  # Of objectness,
+    shift: Tensor  # and its intercept.
+
+
+class Appearance(nn.Module):
+    """With a `card.namer_width` of 0, it is linear in the features."""
+
+    def __init__(self, card: Card, visual_width: int) -> None:
         super().__init__()
-        width = CONTEXT_WIDTH
-        self.names = nn.Linear(text_width, width)
-        self.layout = nn.Linear(geometry.edge_width(geometry.RICH), width)
-        self.message = nn.Sequential(nn.ReLU(True), nn.Linear(width, width), nn.ReLU(True))
-        self.shape = nn.Sequential(
-            nn.Linear(geometry.shape(Batch.example()).shape[1], width), nn.ReLU()
-        )
-        self.classify = nn.Sequential(nn.Linear(2 * width, 256), nn.ReLU(), nn.Linear(256, names))
+        width = card.namer_width or visual_width
+        self.mean = nn.Buffer(torch.zeros(visual_width))
+        self.spread = nn.Buffer(torch.ones(visual_width))
+        self.reader = Reader(visual_width, width) if card.namer_width else None
+        self.names, self.objectness = nn.Linear(width, len(card.names)), nn.Linear(width + CUES, 1)
+        self.text, self.text_columns = nn.Parameter(torch.zeros(1)), card.text_columns
 
-    def forward(self, batch: Batch, beliefs: Tensor, real: Tensor, names: Tensor) -> Tensor:
-        """Logits [N, V], from `beliefs` [N, V] over the names with embeddings [V, T].
-
-        A neighbour counts by the probability [N] that it is a `real` object.
-        """
-        told = gather(beliefs @ self.names(5 * names), batch.objects)
-        trust = gather(real, batch.objects)[:, None]
-        messages = (
-            self.message(self.layout(geometry.edge_features(batch, geometry.RICH)) + told) * trust
-        )
-        heard = add_up(messages.float(), batch.subjects, real.shape[0])
-        heard = heard * (1 + add_up(trust, batch.subjects, real.shape[0])).rsqrt()
-        return self.classify(torch.cat([heard, self.shape(geometry.shape(batch))], dim=1)).float()
+    def forward(
+        self, batch: Batch, visual: Tensor, names: Tensor, kept: Tensor | float = 1
+    ) -> Evidence:
+        """From every box's features [N, ·], of which training has `kept` [N, ·] only some."""
+        centred = visual - self.mean
+        regions = centred.new_zeros(len(visual), names.shape[1])
+        if self.text_columns is not None:
+            regions = F.normalize(centred[:, self.text_columns :][:, : names.shape[1]])
+        x = centred.mul_(kept / self.spread)
+        x = self.reader(batch, x) if self.reader else x
+        likelihood = self.names(x).float() + COSINE_UNIT * self.text * (regions @ names.T)
+        with autocast("fp32", x.device):
+            objectness = self.objectness(torch.cat([x.float(), cues(batch)], dim=1))[:, 0]
+        return Evidence(likelihood, objectness, regions)
 
 
 class Namer(nn.Module):
-    """It reads visual features and boxes, never a given name."""
-
-    def __init__(self, names: int, visual_width: int, text_width: int, rounds: int) -> None:
+    def __init__(self, card: Card, visual_width: int) -> None:
         super().__init__()
-        self.rounds = rounds
-        self.appearance = nn.Linear(visual_width, names).requires_grad_(False)  # log p(box | name)
-        self.objectness = nn.Linear(
-            visual_width + cues(Batch.example()).shape[1], 1
-        ).requires_grad_(False)
-        self.prior = nn.Buffer(torch.zeros(names))  # log p(name), before any context
-        self.context = Context(names, text_width)
+        self.rounds = card.context_rounds
+        self.appearance = Appearance(card, visual_width)
+        self.prior = nn.Buffer(torch.zeros(len(card.names)))  # log p(name), before any context
+        self.context = Context(len(card.names), card.text_width)
+        self.calibration = nn.Buffer(torch.tensor([1, 0.5, 1, 1, 0]))
 
     def forward(self, batch: Batch, visual: Tensor, names: Tensor, detected: bool) -> Tensor:
-        """p(the box is an object of that name) [N, V], from every box's features [N, ·]."""
-        real = torch.ones_like(batch.confidence)
-        if detected:
-            real = self.objectness(torch.cat([visual, cues(batch)], dim=1))[:, 0].sigmoid()
-        likelihood = self.appearance(visual)
-        beliefs = (likelihood + self.prior).softmax(dim=1)
-        for _ in range(self.rounds):
-            beliefs = (likelihood + self.context(batch, beliefs, real, names)).softmax(dim=1)
+        """p(the box is an object of that name) [N, V + U], from every box's features [N, ·].
+
+        `names` [V + U, T] embeds the trained names and then any new ones. A new name takes its
+        share from the trained ones, and that share is judged in the text's space alone.
+        """
+        fitted, trained = Calibration(*self.calibration), len(self.prior)
+        evidence = self.appearance(batch, visual, names[:trained])
+        real = (
+            self.real(evidence, fitted).sigmoid() if detected else torch.ones_like(batch.confidence)
+        )
+        beliefs = self.logits(batch, evidence, real, names[:trained], fitted).softmax(dim=1)
+        if len(names) > trained:
+            new = self.text_logits(evidence, names, fitted).softmax(dim=1)[:, trained:]
+            beliefs = torch.cat([beliefs * (1 - new.sum(dim=1, keepdim=True)), new], dim=1)
         return beliefs * real[:, None]
+
+    def real(self, evidence: Evidence, fitted: Calibration) -> Tensor:
+        """The logit [N] that each detected box is an object."""
+        return fitted.slope * evidence.objectness + fitted.shift
+
+    def logits(
+        self, batch: Batch, evidence: Evidence, real: Tensor, names: Tensor, fitted: Calibration
+    ) -> Tensor:
+        """Of the trained names [N, V]. A neighbour counts by the chance [N] that it is `real`."""
+        logits = alone = fitted.appearance * evidence.likelihood + self.prior
+        for _ in range(self.rounds):
+            context = self.context(batch, logits.softmax(dim=1), real, names)
+            logits = alone + fitted.context * (context - self.prior)
+        return logits
+
+    def text_logits(self, evidence: Evidence, names: Tensor, fitted: Calibration) -> Tensor:
+        """Of any names [N, V + U]. A new one is taken to be as common as a typical trained one."""
+        new = self.prior.mean().expand(len(names) - len(self.prior))
+        return COSINE_UNIT * fitted.text * evidence.regions @ names.T + torch.cat([self.prior, new])

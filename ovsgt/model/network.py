@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from ovsgt.detection.head import BoxHead
 from ovsgt.encoders.storage import unpack
 from ovsgt.graphs.batch import Batch
 from ovsgt.model import geometry
@@ -30,7 +31,10 @@ class Network(nn.Module):
         self.transformer = GraphTransformer(
             card.model, text_width=text, visual_width=visual, eigenvectors=card.graph.eigenvectors
         )
-        self.namer = Namer(len(card.names), visual, text, card.context_rounds)
+        self.namer = Namer(card, visual)
+        self.box_head = card.box_head and BoxHead(
+            card.box_head, card.box_head.channels
+        ).requires_grad_(False)
         self.names = nn.Buffer(torch.zeros(len(card.names), text))
         self.predicates = nn.Buffer(torch.zeros(seen, text))
         # What training adds to the predicates' embeddings: Table 4's "fine-tuned CLIP".
@@ -78,10 +82,13 @@ class Network(nn.Module):
         total = log_p[:, :seen].logsumexp(1, keepdim=True)
         return log_p - total, total
 
-    def name(self, batch: Batch, detected: bool) -> Tensor:
-        """The probability [N, V] that each box is an object with each of `card.names`."""
-        visual = self.visual(batch.features)
-        return self.namer(batch, visual, self.name_vectors(self.names), detected)
+    def name(self, batch: Batch, detected: bool, names: Tensor | None = None) -> Tensor:
+        """The probability [N, V + U] that each box is an object with each name.
+
+        `names` [V + U, T], from `name_vectors`, are `card.names` and then any new ones.
+        """
+        names = self.name_vectors(self.names) if names is None else names
+        return self.namer(batch, self.visual(batch.features), names, detected)
 
     def visual(self, rows: Tensor) -> Tensor:
         """Stored rows [N, bytes] → the encoders' features [N, ·]."""

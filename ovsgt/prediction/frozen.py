@@ -10,6 +10,8 @@ import torch
 from PIL import Image
 
 from ovsgt.core.boxes import scale
+from ovsgt.detection.head import BoxHead
+from ovsgt.detection.joined import JoinedSource
 from ovsgt.detection.passes import PhotoPass
 from ovsgt.detection.source import BoxSource
 from ovsgt.detection.sources import load_source
@@ -29,6 +31,7 @@ from ovsgt.runtime.hub import Pretrained
 class FrozenModels:
     folder: Path
     card: Card
+    head: BoxHead | None
     device: torch.device
     precision: Precision
     detector: str | None  # As "model" or "kind:model", it replaces the box source of training.
@@ -41,7 +44,11 @@ class FrozenModels:
             kind, _, model = model.partition(":")
         params = replace(self.card.detector, kind=kind, model=model, precision=self.precision)
         source = load_source(params, self.device)
-        source.backbone = self._backbones.setdefault(source.backbone.key, source.backbone)
+        if (card := self.card.box_head) and self.head and not self.detector:
+            card = replace(card, model=self._located(card), precision=self.precision)
+            source = JoinedSource(source, self.head, card)
+        for part in source.parts:
+            part.backbone = self._backbones.setdefault(part.backbone.key, part.backbone)
         return source
 
     @cached_property

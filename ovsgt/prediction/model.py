@@ -15,14 +15,14 @@ from PIL import Image
 from torch import Tensor
 
 from ovsgt.core import words
-from ovsgt.core.errors import InputError
+from ovsgt.core.errors import InputError, some
 from ovsgt.core.params import Count, Weight, params, parse
 from ovsgt.core.scenes import Scenes
 from ovsgt.data import word_lists
 from ovsgt.data.formats.records import Object, Relation
 from ovsgt.data.photos import as_photo
-from ovsgt.decoding.decoder import Decoder, Names
-from ovsgt.decoding.objects import Objects
+from ovsgt.decoding.decoder import Decoder
+from ovsgt.decoding.objects import Names, Objects
 from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.decoding.settings import read_settings
 from ovsgt.encoders.text import TextParams
@@ -64,6 +64,7 @@ def load(
 class Request:
     """What to say of a photo. The fields are those of `Model.predict`."""
 
+    objects: tuple[str, ...] | None = None
     predicates: tuple[str, ...] | None = None
     top: Count | None = None
     min_score: Weight | None = None
@@ -98,8 +99,8 @@ class Model:
 
     @cached_property
     def frozen(self) -> FrozenModels:
-        device = self.network.device
-        return FrozenModels(self.folder, self.card, device, self.precision, self._detector)
+        head, device = self.network.box_head, self.network.device
+        return FrozenModels(self.folder, self.card, head, device, self.precision, self._detector)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -118,6 +119,7 @@ class Model:
         self,
         image: Photo | None,
         *,
+        objects: Sequence[str] | str | None = None,
         predicates: Sequence[str] | str | None = None,
         boxes: ArrayLike | None = None,
         labels: Sequence[str | None] | None = None,
@@ -131,7 +133,8 @@ class Model:
         Args:
             image: A path, a PIL image or an RGB array. None works from the layout alone, and
                 needs `boxes`, `labels` and `size`.
-            predicates: Any phrases, as a list or a comma list. By default, those of training.
+            objects: The names to look for, as a list or a comma list. By default, the trained ones.
+            predicates: Any phrases, in the same way. By default, those of training.
             boxes: Your own [N, 4], as x1, y1, x2, y2 in pixels of the upright photo.
             labels: Any names for them. The model names the boxes that have none.
             size: The (width, height) that the boxes lie in.
@@ -140,10 +143,12 @@ class Model:
             min_score: Give every pair of the graph whose best predicate scores this much.
             balance: Favour rare predicates. By default 0, or with `top` the model's own.
         """
-        if isinstance(predicates, str):
-            predicates = word_lists.split(predicates)
-        options = {"predicates": predicates, "top": top, "min_score": min_score, "balance": balance}
-        request = parse(Request, options, "predict")
+        lists = {"objects": objects, "predicates": predicates}
+        lists |= {
+            key: word_lists.split(text, key) for key, text in lists.items() if isinstance(text, str)
+        }
+        options = {"top": top, "min_score": min_score, "balance": balance}
+        request = parse(Request, lists | options, "predict")
         name = os.fspath(image) if isinstance(image, str | os.PathLike) else "image"
         photo = None if image is None else as_photo(image)
         if boxes is None and (photo is None or labels is not None):
@@ -163,17 +168,16 @@ class Model:
     ) -> SceneGraph:
         """`predict` on checked arguments. A `cache` keeps the frozen models' work on the photo."""
         decoder, visible = self.decoder(request), photo if self.card.knows_photos else None
-        new = [word for word in given.names if word not in self.card.names] if given else []
-        names = Names.of(self.network, new, self._embed(new, self.card.text.name_prompts))
+        names = self.names(request, given.names if given else [])
         if given and (visible or (given.labels >= 0).all()):
             size, certain = given.sizes[0].tolist(), np.ones(len(given.boxes), np.float32)
             rows = self.frozen.describe(visible, given.boxes, cache) if visible else None
             nodes = self._nodes(size, given.boxes, certain, rows)
-            objects = decoder.given(nodes, given.with_vocabulary(names.words, []).labels)
+            objects = decoder.given(nodes, given.with_vocabulary(names.words, []).labels, names)
         elif visible:
             size, (boxes, scores, classes, rows) = visible.size, self.frozen.detect(visible, cache)
             nodes = self._nodes(size, boxes, scores, rows)
-            objects = decoder.detected(nodes, classes, self.frozen.source.classes)
+            objects = decoder.detected(nodes, classes, self.frozen.source.classes, names)
         else:
             cause = f"{self.folder} was trained without photos" if photo else "there is no photo"
             raise InputError(
@@ -182,6 +186,21 @@ class Model:
         ranking = decoder.relate(objects, names, request.top)
         content = _content(objects, ranking, names.words, decoder.scorer.predicates)
         return SceneGraph(name, size[0], size[1], *content, photo)
+
+    def names(self, request: Request, given: Sequence[str] = ()) -> Names:
+        """Those that a request offers to the namer, and those of `given` boxes."""
+        offered, trained = self.card.names, set(self.card.names)
+        if request.objects is not None:
+            offered = words.vocabulary(request.objects, "objects")
+        if not offered:
+            raise InputError("objects: the list is empty; give at least one name")
+        if self.card.text_columns is None and (unknown := [w for w in offered if w not in trained]):
+            raise InputError(
+                f"objects: {self.folder} was not trained on {some(unknown)}, and has no encoder "
+                "that compares a box with a word; remove it, or train with the encoder clip_masked"
+            )
+        new = [word for word in dict.fromkeys([*offered, *given]) if word not in trained]
+        return Names.of(self.network, new, self._embed(new, self.card.text.name_prompts), offered)
 
     def decoder(self, request: Request) -> Decoder:
         """The last one is remembered, since a long list of predicates takes time to prepare."""

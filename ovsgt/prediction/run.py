@@ -52,6 +52,7 @@ class Run:
     def __init__(self, model: Model, request: Request, boxes: Boxes | None) -> None:
         self.model, self.request, self.boxes = model, request, boxes
         model.decoder(request)
+        model.names(request)
 
     def __call__(
         self, photos: Sequence[Photo], output: Output | None

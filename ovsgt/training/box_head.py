@@ -16,7 +16,7 @@ from ovsgt.core.scenes import TRAIN, Annotations
 from ovsgt.detection.dinov2 import Dinov2
 from ovsgt.detection.head import BoxHead, HeadParams
 from ovsgt.detection.passes import Passes
-from ovsgt.detection.store import TrainedHead
+from ovsgt.detection.store import NO_HEAD, TrainedHead
 from ovsgt.runtime import files
 from ovsgt.runtime.cache import Arrays
 from ovsgt.runtime.code import logic_digest
@@ -117,7 +117,7 @@ def train_head(
     """A head for the training photos' boxes, which the cache has if only names have changed."""
     examples, dist = BoxExamples(data, passes, params), passes.dist
     if not (params.enabled and len(examples.images)):
-        return TrainedHead(card=None, weights={})
+        return NO_HEAD
     backbone = Dinov2(params, dist.device)
     channels = 2 * backbone.config.hidden_size
 

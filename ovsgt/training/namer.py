@@ -1,193 +1,188 @@
-"""Fitting the namer: its appearance model in closed form, and its context by gradient descent."""
+"""Training the namer: its appearance on the photos, its context on all images."""
 
-from collections.abc import Iterator
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
+from typing import Annotated, NamedTuple
 
 import numpy as np
 import torch
+from pydantic import Field
 from torch import Tensor
 from torch.nn import functional as F
 
-from ovsgt.core import words
-from ovsgt.core.params import Count, Natural, Positive, params
-from ovsgt.core.scenes import TRAIN, VALIDATION
+from ovsgt.core import ragged, words
+from ovsgt.core.params import Count, Natural, params
+from ovsgt.core.scenes import TRAIN
 from ovsgt.evaluation.ceilings import covering
 from ovsgt.graphs.batch import Batch
 from ovsgt.graphs.dataset import GraphDataset
-from ovsgt.model.namer import cues
+from ovsgt.model.namer import Calibration, Evidence
 from ovsgt.model.network import Network
+from ovsgt.model.reader import HEADS
+from ovsgt.model.unimp import gather
 from ovsgt.runtime.distributed import Distributed
+from ovsgt.training.context import ContextExamples, ContextObjective
 from ovsgt.training.examples import ExampleParams, augment
-from ovsgt.training.loop import Examples, Objective, fit
+from ovsgt.training.loop import Examples, Objective, ShortLoopParams, fit
 
-MAX_PHOTOS = 10_000  # The means and the covariance have settled long before.
-MAX_VALIDATION_PHOTOS = 500
-MAX_OBJECTNESS_PHOTOS = 600
-OBJECTNESS_DECAY = 2000  # The ridge penalty on each visual feature, at unit variance.
+SAMPLE = 500  # Photos. A mean, a spread or five fitted numbers need no more.
+DECAY_STEPS = 1000  # `weight_decay` is for a run this long. A longer one forgets as much in all.
+CAUTION = 5  # Holds the calibration near its start, where validation has few boxes or none.
 
 
 @params
-class NamingParams:
-    shrinkage: Positive
+class NamingParams(ShortLoopParams):
+    width: Annotated[Natural, Field(multiple_of=HEADS)]
+    dropout: Annotated[float, Field(ge=0, lt=1)]
     context_rounds: Natural
     context_epochs: Count
 
 
-def _labelled_features(
-    dataset: GraphDataset, network: Network, images: np.ndarray
-) -> Iterator[tuple[Tensor, Tensor]]:
-    """Features and names of the images' annotated boxes."""
-    indices = np.append(words.lookup(dataset.annotations.names, network.card.names), -1)
-    for start in range(0, len(images), 100):
-        graphs = images[start : start + 100]
-        labels = indices[dataset.true_labels(graphs)]
-        rows = torch.from_numpy(dataset.features(graphs)[labels >= 0]).to(network.device)
-        yield network.visual(rows), torch.from_numpy(labels[labels >= 0]).to(network.device)
+class Truth(NamedTuple):
+    """The M pairs of a node and an annotated box that it covers, if the namer knows its name."""
+
+    nodes: Tensor  # [M]
+    labels: Tensor  # [M]
+    shares: Tensor  # [M] one over the number of the node's pairs
+    real: Tensor  # [N] whether a node covers any annotated box
+
+    def to(self, device: torch.device, non_blocking: bool = False) -> "Truth":
+        return Truth(*(tensor.to(device, non_blocking=non_blocking) for tensor in self))
+
+    def naming_loss(self, logits: Tensor) -> Tensor:
+        chosen = gather(logits, self.nodes)
+        return (F.cross_entropy(chosen, self.labels, reduction="none") * self.shares).sum()
 
 
-def _photos(dataset: GraphDataset, split: int, most: int) -> np.ndarray:
-    images = np.flatnonzero(dataset.has_photo & (dataset.annotations.splits == split))
-    return np.sort(np.random.default_rng(0).permutation(images)[:most])
+def labelled(dataset: GraphDataset, graphs: np.ndarray, names: list[str]) -> tuple[Batch, Truth]:
+    """An annotated box stands for itself alone, and a detected one for all that it covers."""
+    truth, nodes = dataset.annotations.take(dataset.image_of(graphs)), dataset.nodes(graphs)
+    true, node = covering(truth, nodes.boxes, nodes.offsets)
+    real = np.isin(np.arange(len(nodes.boxes)), node).astype(np.float32)
+    labels = words.lookup(truth.names, names)[truth.labels[true]].astype(np.int64)
+    detected = (graphs >= len(dataset.annotations))[ragged.owners(nodes.offsets)[node]]
+    itself = ragged.positions(truth.box_offsets)[true] == ragged.positions(nodes.offsets)[node]
+    kept = (detected | itself) & (labels >= 0)
+    shares = 1 / np.bincount(node[kept])[node[kept]].astype(np.float32)
+    return nodes.batch(), Truth(*map(torch.from_numpy, (node[kept], labels[kept], shares, real)))
+
+
+class AppearanceExamples(Examples):
+    """Each photo gives its annotated graph, and then each its detected graph."""
+
+    def __init__(
+        self,
+        dataset: GraphDataset,
+        network: Network,
+        params: NamingParams,
+        train: ExampleParams,
+        dist: Distributed,
+    ) -> None:
+        images = dataset.photos(TRAIN)
+        super().__init__(images, params.loop(len(images), train.seed, train.precision), dist)
+        decay = params.weight_decay * DECAY_STEPS / (self.steps * self.loop.epochs)
+        self.loop = replace(self.loop, weight_decay=decay)
+        self.dataset, self.names, self.train = dataset, network.card.names, train
+        self.dropout, self.width = params.dropout, len(network.namer.appearance.mean)
+
+    def example(
+        self, images: np.ndarray, random: np.random.Generator
+    ) -> tuple[Batch, Truth, Tensor]:
+        """The batch, its truth, and the scale [G, ·] of each feature after dropout."""
+        graphs = np.concatenate([images, self.dataset.detected(images)])
+        batch, truth = labelled(self.dataset, graphs, self.names)
+        batch = augment(batch, random.random(len(graphs)) < self.train.flip, self.train, random)
+        kept = random.random((len(graphs), self.width), np.float32) >= self.dropout
+        return batch, truth, torch.from_numpy(kept) / (1 - self.dropout)
+
+
+class AppearanceObjective(Objective):
+    def __init__(self, network: Network) -> None:
+        super().__init__()
+        self.appearance, self.visual = network.namer.appearance, network.visual
+        self.names, self.prior = network.name_vectors(network.names), network.namer.prior
+        self.weights = {"names": 1.0, "objectness": 1.0}
+
+    def forward(self, batch: Batch, truth: Truth, kept: Tensor) -> tuple[Tensor, Tensor]:
+        kept = kept.repeat_interleave(batch.offsets.diff(), dim=0, output_size=len(batch.boxes))
+        evidence = self.appearance(batch, self.visual(batch.features), self.names, kept)
+        nodes = torch.arange(len(batch.boxes), device=kept.device)
+        detected = (nodes >= batch.offsets[len(batch.offsets) // 2]).float()
+        objectness = F.binary_cross_entropy_with_logits(
+            evidence.objectness, truth.real, detected, reduction="sum"
+        )
+        sums = truth.naming_loss(evidence.likelihood + self.prior), objectness
+        return torch.stack(sums), torch.stack([truth.shares.sum(), detected.sum()])
+
+
+def _sample(images: np.ndarray) -> np.ndarray:
+    return np.sort(np.random.default_rng(0).permutation(images)[:SAMPLE])
 
 
 @torch.no_grad()
-def fit_appearance(
-    network: Network, dataset: GraphDataset, params: NamingParams, dist: Distributed
-) -> None:
-    """Linear discriminant analysis: a Gaussian for each name, with one shared covariance.
-
-    The covariance is shrunk towards a diagonal as if by `shrinkage` more boxes, and the
-    likelihoods are tempered to fit the validation photos.
-    """
-    head, device = network.namer.appearance, network.device
-    names, width = head.weight.shape
-    counts, sums = torch.zeros(names, 1, device=device), torch.zeros(names, width, device=device)
-    products = torch.zeros(width, width, device=device)
-    for x, labels in _labelled_features(
-        dataset, network, dist.share(_photos(dataset, TRAIN, MAX_PHOTOS))
-    ):
-        counts[:, 0] += labels.bincount(minlength=names)
-        sums.index_add_(0, labels, x)
-        products.addmm_(x.T, x)
-    counts, sums, products = (dist.sum(x).cpu().double() for x in (counts, sums, products))
-
-    total = counts.sum().clamp(min=1)
-    centre = sums.sum(dim=0) / total
-    within = (products - sums.T @ (sums / counts.clamp(min=1))) / total
-    parts = [width for block in network.card.storage for width in block.parts]
-    variances = (products.diagonal() / total - centre**2).split(parts)
-    ridge = torch.cat([part.mean().expand_as(part) for part in variances]) + 1e-7
-    means = (sums - counts * centre) / (counts + 2)  # A rare name's mean stays near the centre.
-    weight = torch.linalg.solve(
-        within + (ridge * (params.shrinkage / total + 0.01)).diag(), means.T
-    ).T
-    head.weight.copy_(weight)
-    head.bias.copy_(-(weight * (means / 2 + centre)).sum(dim=1))
-    network.namer.prior.copy_((counts[:, 0] + 0.1).log())
-
-    scales = torch.logspace(-2, 1.5, 36)  # Few boxes mean much shrinkage, and so a large scale.
-    losses = 1e-6 * (scales - 0.2).abs()  # What holds if there are no validation photos.
-    for x, labels in _labelled_features(
-        dataset, network, _photos(dataset, VALIDATION, MAX_VALIDATION_PHOTOS)
-    ):
-        likelihood = head(x)
-        for n, scale in enumerate(scales.tolist()):
-            losses[n] += F.cross_entropy(
-                scale * likelihood + network.namer.prior, labels, reduction="sum"
-            ).cpu()
-    for tensor in head.parameters():
-        tensor.mul_(scales[losses.argmin()].item())
+def _measure(network: Network, dataset: GraphDataset) -> None:
+    """Record how common each name is, and the features' means and spreads."""
+    data, appearance = dataset.annotations, network.namer.appearance
+    labels = words.lookup(data.names, network.card.names)[data.take(data.split(TRAIN)).labels]
+    network.namer.prior.copy_(torch.from_numpy(np.log(np.bincount(labels) / len(labels))))
+    rows = dataset.features(_sample(dataset.photos(TRAIN)))
+    spread, mean = torch.std_mean(network.visual(torch.from_numpy(rows)), dim=0, correction=0)
+    appearance.mean.copy_(mean)
+    appearance.spread.copy_(spread.clamp(min=spread.mean()) + 1e-3)
+    appearance.text.fill_(0.5)
 
 
-def fit_objectness(network: Network, dataset: GraphDataset) -> None:
-    """Logistic regression for whether a detection covers any annotated box."""
-    images = _photos(dataset, TRAIN, MAX_OBJECTNESS_PHOTOS)
-    truth, nodes = dataset.annotations.take(images), dataset.nodes(dataset.detected(images))
-    batch = nodes.batch().to(network.device)
-    y = torch.zeros_like(batch.confidence)
-    y[covering(truth, nodes.boxes, nodes.offsets)[1]] = 1
-    x = torch.cat([network.visual(batch.features), cues(batch)], dim=1)
-    mean, spread = x.mean(dim=0), x.std(dim=0, correction=0) + 0.02
-    spread[: network.namer.appearance.in_features] *= OBJECTNESS_DECAY**0.5
-    x.sub_(mean).div_(spread)
+def calibrate(network: Network, dataset: GraphDataset, images: np.ndarray) -> None:
+    """Make the namer's probabilities as likely as can be on some photos that it has not seen."""
+    namer, names = network.namer, network.name_vectors(network.names)
+    terms: list[Callable[[Calibration], Tensor]] = []
 
-    weight, bias = (x.new_zeros(size, requires_grad=True) for size in (x.shape[1], 1))
-    optimiser = torch.optim.LBFGS([weight, bias], max_iter=100, line_search_fn="strong_wolfe")
+    def naming(batch: Batch, truth: Truth, evidence: Evidence) -> None:
+        real = torch.ones_like(batch.confidence)
+        terms.append(lambda c: truth.naming_loss(namer.logits(batch, evidence, real, names, c)))
+        terms.append(lambda c: truth.naming_loss(namer.text_logits(evidence, names, c)))
+
+    def objectness(_: Batch, truth: Truth, evidence: Evidence) -> None:
+        entropy = torch.nn.BCEWithLogitsLoss(reduction="sum")
+        terms.append(lambda c: entropy(namer.real(evidence, c), truth.real))
+
+    for kind, add in (images, naming), (dataset.detected(images), objectness):
+        for graphs in dataset.chunks(kind, network.device.type):
+            batch, truth = (
+                x.to(network.device) for x in labelled(dataset, graphs, network.card.names)
+            )
+            add(batch, truth, namer.appearance(batch, network.visual(batch.features), names))
+
+    values = namer.calibration.clone().requires_grad_()
+    optimiser = torch.optim.LBFGS([values], max_iter=15, line_search_fn="strong_wolfe")
 
     def loss() -> Tensor:
         optimiser.zero_grad()
-        total = F.binary_cross_entropy_with_logits(x @ weight + bias, y, reduction="sum")
-        total = total + (weight @ weight + bias @ bias) / 2
+        total = CAUTION * (values - namer.calibration).square().sum()
+        total = total + sum(term(Calibration(*values)) for term in terms)
         total.backward()
         return total.detach()
 
     optimiser.step(loss)
-    with torch.no_grad():
-        network.namer.objectness.weight.copy_(weight / spread)
-        network.namer.objectness.bias.copy_(bias - weight @ (mean / spread))
-
-
-class ContextExamples(Examples):
-    def __init__(
-        self, dataset: GraphDataset, names: list[str], params: ExampleParams, dist: Distributed
-    ) -> None:
-        super().__init__(dataset.annotations.split(TRAIN), params, dist)
-        self.dataset, self.params = dataset, params
-        self.indices = words.lookup(dataset.annotations.names, names).astype(np.int64)
-
-    def example(self, images: np.ndarray, random: np.random.Generator) -> tuple[Batch, Tensor]:
-        flipped = random.random(len(images)) < self.params.flip
-        batch = augment(
-            self.dataset.nodes(images, hidden=True).batch(), flipped, self.params, random
-        )
-        return batch, torch.from_numpy(self.indices[self.dataset.true_labels(images)])
-
-
-class ContextObjective(Objective):
-    """Guess each annotated box's name from its neighbours' names."""
-
-    def __init__(self, network: Network) -> None:
-        super().__init__()
-        self.context, self.names = network.namer.context, network.name_vectors(network.names)
-        self.weights = {"names": 1.0}
-
-    def forward(self, batch: Batch, labels: Tensor) -> tuple[Tensor, Tensor]:
-        beliefs = self.names.new_zeros(len(labels), len(self.names)).scatter_(1, labels[:, None], 1)
-        logits = self.context(batch, beliefs, batch.confidence, self.names)
-        return F.cross_entropy(logits, labels, reduction="sum")[None], logits.new_full(
-            [1], len(labels)
-        )
+    namer.calibration.copy_(values.detach())
 
 
 def fit_namer(
     network: Network,
     dataset: GraphDataset,
+    validation: np.ndarray,
     params: NamingParams,
     train: ExampleParams,
     dist: Distributed,
     scratch: Path,
 ) -> None:
-    fit_appearance(network, dataset, params, dist)
-    fit_objectness(network, dataset)
+    _measure(network, dataset)
+    examples = AppearanceExamples(dataset, network, params, train, dist)
+    fit(AppearanceObjective(network), examples, scratch / "appearance.pt", "Learning names")
     if params.context_rounds:
         loop = replace(train, epochs=params.context_epochs)
-        examples = ContextExamples(dataset, network.card.names, loop, dist)
-        fit(ContextObjective(network), examples, scratch / "context.pt", "Learning names")
-
-
-@torch.no_grad()
-def name_training_boxes(network: Network, dataset: GraphDataset, dist: Distributed) -> np.ndarray:
-    """The namer's name for each node of the data set that is in a training photo, else -1."""
-    images = _photos(dataset, TRAIN, len(dataset.annotations))
-    chunks = [
-        c
-        for kind in (images, dataset.detected(images))
-        for c in dataset.chunks(kind, dist.device.type)
-    ]
-    named = torch.zeros(len(dataset.boxes), dtype=torch.int32, device=dist.device)
-    for graphs in dist.progress(dist.share(chunks), "Naming boxes"):
-        batch = dataset.nodes(graphs).batch().to(dist.device)
-        beliefs = network.name(batch, detected=graphs[0] >= len(dataset.annotations))
-        named[dataset.rows(graphs)[0]] = beliefs.argmax(dim=1).int() + 1
-    return dist.sum(named).cpu().numpy() - 1
+        scenes = ContextExamples(dataset, network.card.names, loop, dist)
+        fit(ContextObjective(network), scenes, scratch / "context.pt", "Learning context")
+    network.namer.requires_grad_(False)
+    calibrate(network, dataset, _sample(validation[dataset.has_photo[validation]]))

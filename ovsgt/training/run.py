@@ -12,7 +12,10 @@ from ovsgt.core import words
 from ovsgt.core.errors import InputError, some
 from ovsgt.core.params import Natural, Share, params
 from ovsgt.core.scenes import TRAIN, VALIDATION, Annotations
+from ovsgt.detection.head import HeadCard
+from ovsgt.detection.store import TrainedHead
 from ovsgt.encoders.text import TextEmbeddings
+from ovsgt.graphs.choice import ChoiceParams
 from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.graphs.structure import GraphParams
 from ovsgt.model.card import Card, DetectorCard, EncoderCard, TextCard
@@ -20,11 +23,12 @@ from ovsgt.model.network import Network
 from ovsgt.model.transformer import ModelParams
 from ovsgt.runtime.device import resolve
 from ovsgt.runtime.distributed import Distributed
+from ovsgt.training.chosen import training_graphs
 from ovsgt.training.examples import ExampleParams, RelationExamples
 from ovsgt.training.leaks import training_marks
 from ovsgt.training.loop import fit
 from ovsgt.training.losses import LossParams
-from ovsgt.training.namer import NamingParams, fit_namer, name_training_boxes
+from ovsgt.training.namer import NamingParams, fit_namer
 from ovsgt.training.objective import RelationObjective
 from ovsgt.training.start import start_from
 from ovsgt.training.validation import validation_recall
@@ -34,6 +38,7 @@ SUMMARY_IMAGES = 1000
 
 @params
 class TrainParams(ExampleParams):
+    chosen_graphs: bool
     holdout: Share | list[str]
     holdout_seed: Natural
     tune_predicates: bool
@@ -70,10 +75,24 @@ def trained_predicates(data: Annotations, params: TrainParams) -> tuple[np.ndarr
     return used[seen], counts[seen]
 
 
+def _text_columns(encoders: list[EncoderCard], text: TextEmbeddings) -> int | None:
+    """Where the features begin of an encoder that is the text model's own image tower."""
+    start = 0
+    for encoder in encoders:
+        if encoder.revision == text.provenance["revision"]:
+            return start
+        start += sum(block.width for block in encoder.storage)
+    return None
+
+
 def new_network(
-    dataset: GraphDataset, text: TextEmbeddings, recipe: Recipe, dist: Distributed
+    dataset: GraphDataset,
+    text: TextEmbeddings,
+    head: TrainedHead,
+    recipe: Recipe,
+    dist: Distributed,
 ) -> Network:
-    """An untrained network that knows only the words of the training split."""
+    """A network that knows only the words of the training split. Only its box head is trained."""
     data = dataset.annotations
     split = data.take(data.split(TRAIN))
     names, (seen, frequencies) = np.unique(split.labels), trained_predicates(data, recipe.train)
@@ -81,18 +100,22 @@ def new_network(
         [data.names[n] for n in names], [data.predicates[p] for p in seen]
     )
     triples = split.keep_relations(split.relations[:, 1] >= 0).counted_triples()
+    encoders = [EncoderCard(**encoder) for encoder in dataset.stored.encoders]
     card = Card(
         model=recipe.model,
         graph=GraphParams(**dataset.graphs.params),
         detector=DetectorCard(**dataset.source),
-        encoders=[EncoderCard(**encoder) for encoder in dataset.stored.encoders],
+        box_head=HeadCard(**head.card) if head.card else None,
+        encoders=encoders,
         text=TextCard(**text.provenance),
         text_width=text.names.shape[1],
         names=split.names,
         predicates=split.predicates,
         triples=len(triples),
         held_out=hold_out(data.predicates, recipe.train),
-        knows_photos=bool(dataset.has_photo[data.split(TRAIN)].any()),
+        knows_photos=bool(len(dataset.photos(TRAIN))),
+        namer_width=recipe.naming.width,
+        text_columns=_text_columns(encoders, text),
         context_rounds=recipe.naming.context_rounds,
         has_relatedness=recipe.loss.relatedness > 0,
         temperature=recipe.loss.temperature,
@@ -106,6 +129,8 @@ def new_network(
     network.frequencies.copy_(torch.from_numpy(frequencies))
     network.triples.copy_(torch.from_numpy(triples))
     network.tuning.requires_grad_(recipe.train.tune_predicates)
+    if network.box_head:
+        network.box_head.load(head.weights)
     start_from(network, recipe.train.init)
     return network.to(dist.device)
 
@@ -153,20 +178,27 @@ class Trained:
 
 
 def train(
-    dataset: GraphDataset, text: TextEmbeddings, recipe: Recipe, *, dist: Distributed, scratch: Path
+    dataset: GraphDataset,
+    text: TextEmbeddings,
+    head: TrainedHead,
+    recipe: Recipe,
+    *,
+    dist: Distributed,
+    scratch: Path,
 ) -> Trained:
-    data, network = dataset.annotations, new_network(dataset, text, recipe, dist)
+    data, network = dataset.annotations, new_network(dataset, text, head, recipe, dist)
     folders = recipe.train.init, *(part.model for part in network.card.pretrained)
     trained_on = training_marks(data, dataset.marks, folders)
     validation = dataset.unseen(VALIDATION, trained_on)
     if network.card.knows_photos:
-        fit_namer(network, dataset, recipe.naming, recipe.train, dist, scratch)
+        fit_namer(network, dataset, validation, recipe.naming, recipe.train, dist, scratch)
     network.namer.requires_grad_(False)
-    named = name_training_boxes(network, dataset, dist)
+    choice = ChoiceParams() if recipe.train.chosen_graphs else None
+    graphs, named = training_graphs(network, dataset, choice, dist)
 
     held_out = text.predicates[words.lookup(network.card.held_out, data.predicates)]
     objective = RelationObjective(network, recipe.loss, torch.from_numpy(held_out).to(dist.device))
-    examples = RelationExamples(dataset, network.card, named, recipe.train, dist)
+    examples = RelationExamples(graphs, network.card, named, recipe.train, dist)
     history, best = fit(
         objective,
         examples,
