@@ -33,14 +33,14 @@ def _generated_detections(folder: Path, queries: int = 100) -> None:
 
 
 def _frozen_stages(folder: Path) -> Timing:
-    runs = [python(folder, f"stages.{stage}") for stage in ("preflight", "detect", "encode")]
+    runs = [python(folder, f"stages.{stage}") for stage in ("share_passes", "detect", "encode")]
     return Timing(sum(run.seconds for run in runs), max(run.gigabytes for run in runs), "")
 
 
 @app.command()
 def detect(photos: Path, count: int = 60) -> None:
-    """`detect` and `encode` on real PHOTOS, beside transformers' DETR with its defaults."""
-    with temporary_project({}) as folder:
+    """`detect` and `encode` with DETR alone on real PHOTOS, beside transformers' defaults."""
+    with temporary_project({"box_head.enabled": False, "encode.encoders": ["detr"]}) as folder:
         (images := folder / "root/images").mkdir(parents=True)
         objects = [{"label": "thing", "box": [n, n, 90 + n, 90 + n]} for n in range(12)]
         graph = {"objects": objects, "relations": [{"subject": 0, "predicate": "on", "object": 1}]}
@@ -49,6 +49,7 @@ def detect(photos: Path, count: int = 60) -> None:
             "\n".join(json.dumps({"image": n} | graph) for n in names)
         )
         python(folder, "stages.prepare")
+        python(folder, "stages.box_head")
         report(
             f"plain, {len(names)} photos",
             plain := python(folder, "benchmarks.plain_detect", images),
@@ -109,7 +110,8 @@ def metrics(images: int = generate.VG_RELATED_TEST) -> None:
 @app.command()
 def scale(share: float = 0.1, plain: bool = True) -> None:
     """The stages that read no photo, on a share of a generated VG150, which takes 13 GB of disk."""
-    with temporary_project({"train.epochs": 1, "naming.context_epochs": 1}) as folder:
+    once = dict.fromkeys(["train.epochs", "naming.epochs", "naming.context_epochs"], 1)
+    with temporary_project(once) as folder:
         generate.vg150(folder / "root", round(share * generate.VG_IMAGES))
         report("prepare", python(folder, "stages.prepare"))
         _generated_detections(folder)

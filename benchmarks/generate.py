@@ -12,7 +12,7 @@ from ovsgt.core import ragged
 from ovsgt.core.boxes import scale
 from ovsgt.core.scenes import Annotations, Scenes
 from ovsgt.data.formats.vg150 import CORRUPT_IDS
-from ovsgt.detection.store import Detections
+from ovsgt.detection.store import NO_HEAD, Detections
 from ovsgt.encoders.store import TABLE, Features
 from ovsgt.runtime import files
 
@@ -92,6 +92,7 @@ def frozen_outputs(annotations: Annotations, folder: Path, queries: int = 100) -
         source=card | {"classes": [f"class {n}" for n in range(CLASSES)]},
     )
     files.save(folder / "detections.h5", detections)
+    NO_HEAD.save(folder / "box_head.h5")
 
     storage = [{"kind": "halves", "width": 2 * CHANNELS}, {"kind": "fractions", "width": CLASSES}]
     header = Features(

@@ -38,7 +38,8 @@ def check(data: Annotations, photos: PhotoList, device: torch.device) -> None:
             recipe.model, graph, hub.Pretrained(model=text, revision=hub.revision(text))
         )
         starting_network(train.init, ours, hold_out(data.predicates, train))
-    folders = [part.backbone.params.model for part in (source, *encoders)]
+    backbones = source.backbone, *(encoder.backbone for encoder in encoders)
+    folders = [backbone.params.model for backbone in backbones]
     training_marks(data, seen.marks(data, photos.digests_of(data)), [train.init, *folders])
 
 

@@ -9,7 +9,7 @@ import pytest
 from ovsgt.encoders.text import TextParams
 from ovsgt.encoders.word_cache import embed
 from ovsgt.runtime.cache import Cache
-from tests.helpers import CPU, Workspace, detector_params, look, section, small_demo
+from tests.helpers import CPU, Workspace, detector_params, head_params, look, section, small_demo
 
 hypothesis.settings.register_profile(
     "quick", max_examples=40, deadline=None, derandomize=True, database=None
@@ -52,7 +52,19 @@ def network(workspace):
 def trained(tmp_path_factory, tiny_detr, tiny_clip):
     """A workspace made by the tiny detector and encoder, with a model in its folder `model`."""
     root = small_demo(tmp_path_factory.mktemp("trained"))
-    workspace = Workspace.build(root, look(root, detector_params(tiny_detr)))
+    return with_model(look(root, detector_params(tiny_detr)), tiny_clip)
+
+
+@pytest.fixture(scope="session")
+def headed(tmp_path_factory, tiny_detr, tiny_clip, tiny_dinov2):
+    """The same with a box head, and encoders of the default kinds."""
+    root = small_demo(tmp_path_factory.mktemp("headed"))
+    encoders, head = ("dinov2_masked", f"clip_masked:{tiny_clip}"), head_params(tiny_dinov2)
+    return with_model(look(root, detector_params(tiny_detr), encoders, head=head), tiny_clip)
+
+
+def with_model(root, tiny_clip):
+    workspace = Workspace.build(root, root)
     data, text = workspace.dataset.annotations, section(TextParams, "text", model=str(tiny_clip))
     workspace.text = embed(data.names, data.predicates, text, CPU.device, Cache(root / "cache"))
     network, _ = workspace.train({"train.epochs": 10, "train.holdout": ["under"]})

@@ -119,11 +119,13 @@ def head_params(model, **changes):
     )
 
 
-def look(root, detector, encoders=("detr",), out=None, dist=CPU, shared=True, head=None, **data):
+def look(
+    root, detector, encoders=("detr",), out=None, dist=CPU, shared=True, head=None, side=64, **data
+):
     """What the pipeline does with the frozen models. The cache lies beside the outputs."""
     annotations, out = read(root, **data), out or root
     passes = Passes(list_photos(annotations, root), root, Cache(out / "cache"), dist)
-    params = EncodeParams(encoders=list(encoders), short_side=64, precision="fp32")
+    params = EncodeParams(encoders=list(encoders), short_side=side, precision="fp32")
     trained = train_head(annotations, passes, head, out / "head") if head else NO_HEAD
     files.remove(out / "head")
     trained.save(out / "box_head.h5")
@@ -162,7 +164,6 @@ class Workspace:
         files.save(root / "photos.h5", list_photos(annotations, root))
         if not frozen:
             generate.frozen_outputs(annotations, root, queries=12)
-            NO_HEAD.save(root / "box_head.h5")
         elif frozen != root:
             for name in "detections.h5", "features.h5":
                 shutil.copy(frozen / name, root)

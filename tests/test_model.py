@@ -166,6 +166,14 @@ def test_the_network_exports_for_graphs_of_any_size(network):
     program = torch.export.export(network, example, dynamic_shapes=shapes).module()
     torch.testing.assert_close(program(*arguments(12)), network(*arguments(12)))
 
+    def naming(batch, names, *_):
+        return batch, network.visual(batch.features), names, True
+
+    shapes[(example := naming(*example))[1]] = {0: torch.export.Dim.AUTO}
+    program = torch.export.export(network.namer, example, dynamic_shapes=shapes).module()
+    larger = naming(*arguments(12))
+    torch.testing.assert_close(program(*larger), network.namer(*larger))
+
 
 def test_balance_multiplies_a_score_by_the_rarity_of_its_predicate(network):
     parts = scene(network, 0, 2)

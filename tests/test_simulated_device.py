@@ -18,7 +18,7 @@ from ovsgt.runtime.device import choose_device
 from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.finetuning import FinetuneParams, finetune
 from tests import simulated, tiny
-from tests.helpers import detector_params, look, read, section
+from tests.helpers import detector_params, head_params, look, read, section
 
 SMALL = {"short_side": 64, "precision": "fp32"}
 
@@ -29,8 +29,9 @@ def detection(space, dist, out):
         "detr",
         f"dinov2:{tiny.dinov2(out / 'dinov2')}",
         f"clip:{space.text.provenance['model']}",
+        "dinov2_masked",
     )
-    look(space.folder, params, encoders, out, dist)
+    look(space.folder, params, encoders, out, dist, head=head_params(out / "dinov2"))
     with h5py.File(out / "features.h5") as file:
         return [
             *files.load(out / "detections.h5", Detections).scores,
@@ -44,7 +45,7 @@ def embedding(space, dist, out):
 
 
 def training(space, dist, out):
-    network, history = space.train({"train.epochs": 1, "model.dropout": 0}, dist)
+    network, history = space.train({"train.epochs": 1, "model.dropout": 0, "naming.width": 0}, dist)
     space.save(network, out / "model")
     return history[0]["loss"]
 
@@ -79,6 +80,7 @@ def prediction(space, dist, out):
             model.predict(photo, min_score=0),
             model.predict(photo, predicates=["on", "admiring"], top=5),
             model.predict(photo, min_score=0, **given),
+            model.predict(photo, objects=["ball", "yak"], top=5),
         ]
     return [relation.score for graph in graphs for relation in graph.relations]
 
@@ -105,9 +107,9 @@ def elsewhere():
 @pytest.mark.parametrize(
     "job", [detection, embedding, training, finetuning, evaluation, prediction]
 )
-def test_the_device_gives_what_the_cpu_does(elsewhere, trained, tmp_path, job):
-    found = elsewhere(on, simulated.NAME, job, trained, tmp_path)
-    np.testing.assert_allclose(found, on("cpu", job, trained, tmp_path), rtol=0.02, atol=1e-4)
+def test_the_device_gives_what_the_cpu_does(elsewhere, headed, tmp_path, job):
+    found = elsewhere(on, simulated.NAME, job, headed, tmp_path)
+    np.testing.assert_allclose(found, on("cpu", job, headed, tmp_path), rtol=0.02, atol=1e-4)
 
 
 def test_a_removed_move_to_the_device_is_caught(elsewhere, trained, tmp_path):

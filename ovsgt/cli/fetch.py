@@ -9,18 +9,22 @@ from ovsgt.core.errors import exit_on_error
 
 def fetch(
     models: Annotated[
-        list[str] | None, typer.Argument(help="[default: the shipped model's]")
+        list[str] | None, typer.Argument(help="[default: the shipped model's and the pipeline's]")
     ] = None,
 ) -> None:
     """Download pretrained models, to work offline afterwards."""
     from ovsgt.runtime import hub
 
     with exit_on_error():
-        for name in models or _shipped():
+        for name in models or _defaults():
             print(hub.locate(name))
 
 
-def _shipped() -> list[str]:
+def _defaults() -> list[str]:
     from ovsgt.prediction.model import load
+    from ovsgt.project import params, release
 
-    return list(dict.fromkeys(part.model for part in load(device="cpu").card.pretrained))
+    shipped = [part.model for part in load(device="cpu").card.pretrained]
+    values = params.read_yaml(release.SOURCE / params.PARAMS)
+    pipeline = [values[section]["model"] for section in ("detector", "box_head", "text")]
+    return list(dict.fromkeys(shipped + pipeline))

@@ -4,7 +4,7 @@ import os
 from copy import copy
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
 import h5py
 import numpy as np
@@ -68,7 +68,7 @@ class GraphDataset:
         given, counts = self.offsets[images], np.diff(self.offsets)
         counts[images:], counts[detected.graphs] = 0, detected.sizes
 
-        def joined(owner: object, *names: str) -> dict[str, np.ndarray]:
+        def joined(owner: object, *names: str) -> dict[str, Any]:
             return {
                 n: np.concatenate([getattr(owner, n)[:given], getattr(detected, n)]) for n in names
             }

@@ -50,7 +50,7 @@ class Appearance(nn.Module):
     ) -> Evidence:
         """From every box's features [N, ·], of which training has `kept` [N, ·] only some."""
         centred = visual - self.mean
-        regions = centred.new_zeros(len(visual), names.shape[1])
+        regions = centred.new_zeros(visual.shape[0], names.shape[1])
         if self.text_columns is not None:
             regions = F.normalize(centred[:, self.text_columns :][:, : names.shape[1]])
         x = centred.mul_(kept / self.spread)

@@ -32,9 +32,9 @@ class Network(nn.Module):
             card.model, text_width=text, visual_width=visual, eigenvectors=card.graph.eigenvectors
         )
         self.namer = Namer(card, visual)
-        self.box_head = card.box_head and BoxHead(
-            card.box_head, card.box_head.channels
-        ).requires_grad_(False)
+        self.box_head = (
+            BoxHead(head, head.channels).requires_grad_(False) if (head := card.box_head) else None
+        )
         self.names = nn.Buffer(torch.zeros(len(card.names), text))
         self.predicates = nn.Buffer(torch.zeros(seen, text))
         # What training adds to the predicates' embeddings: Table 4's "fine-tuned CLIP".

@@ -48,8 +48,8 @@ class Reader(nn.Module):
 
     def _attend(self, batch: Batch, x: Tensor) -> Tensor:
         """Graphs are padded to n nodes: at this width, that is faster than going edge by edge."""
-        counts, nodes = batch.offsets.diff(), torch.arange(len(x), device=x.device)
-        graphs, n = len(counts), int(counts.max()) if len(x) else 0
+        graphs, nodes = len(batch.offsets) - 1, torch.arange(x.shape[0], device=x.device)
+        n = int(batch.offsets.diff().max()) if graphs > 1 else x.shape[0]
         graph = torch.searchsorted(batch.offsets, nodes, right=True) - 1
         index = nodes - batch.offsets[graph]
         slots = graph * n + index

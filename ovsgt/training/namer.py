@@ -149,9 +149,8 @@ def calibrate(network: Network, dataset: GraphDataset, images: np.ndarray) -> No
 
     for kind, add in (images, naming), (dataset.detected(images), objectness):
         for graphs in dataset.chunks(kind, network.device.type):
-            batch, truth = (
-                x.to(network.device) for x in labelled(dataset, graphs, network.card.names)
-            )
+            batch, truth = labelled(dataset, graphs, network.card.names)
+            batch, truth = batch.to(network.device), truth.to(network.device)
             add(batch, truth, namer.appearance(batch, network.visual(batch.features), names))
 
     values = namer.calibration.clone().requires_grad_()

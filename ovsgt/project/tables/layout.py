@@ -23,6 +23,7 @@ FOLDER = Path("metrics/tables")
 SETTINGS = "settings.json"
 HELD_OUT = {"novel-": ", on the held-out predicates", "seen-": ", on the trained predicates"}
 PROTOCOLS = {"standard protocol": "", "the paper's top-3 protocol": "top3-"}
+CEILING = "Ceiling"  # Of the box source, for SGDet. The paper's tables have no such column.
 SHORT = {"2": ("R@50", "R@100")}  # The paper's Table 2 has only these columns.
 
 Results = dict[str, dict[str, Any]]
@@ -61,6 +62,9 @@ def _lines(plan: Plan, table: str, results: Results) -> Iterator[Line]:
                 for part in parts:
                     keys = {c: key for c in COLUMNS if (key := prefix + part + c) in seeds[0]}
                     if figures := {c: [seed[key] for seed in seeds] for c, key in keys.items()}:
+                        if task == "sgdet" and kind == "model" and not prefix + part:
+                            tests = (results[run]["test"][task] for run in runs)
+                            figures[CEILING] = [test["ceilings"]["boxes"] for test in tests]
                         label = row.label + HELD_OUT.get(part, "")
                         yield Line(title, protocol, label, figures, runs)
     for data, rows in PRINTED.get(table, {}).items():
@@ -101,10 +105,12 @@ def _caption(plan: Plan, table: str, results: Results) -> str:
     images = "; ".join(f"{count} for {', '.join(titles)}" for count, titles in counts.items())
     given = "data.root=", "train.epochs=", "detector.model=", "text.model="
     changed = [_short(o) for o in plan.overrides if not o.startswith(given)]
+    heads = [f["box_head"]["model"] for f in full if f["box_head"]]
     sentences = [
         f"{plan.titles[table]}. Recall in percent on the test images of "
         f"{each(run.params['data.root'] for run in runs)}: {images}",
         f"Detector {each(f['detector']['model'] for f in full)}, "
+        f"{f'box head on {each(iter(heads))}, ' if heads else ''}"
         f"text encoder {each(f['text']['model'] for f in full)}, "
         f"{each(run.params['train.epochs'] for run in runs)} epochs "
         f"in {each(f['precision'] for f in full)}",
@@ -126,10 +132,12 @@ def _markdown(title: str, caption: str, lines: list[Line], columns: Sequence[str
         return re.sub(r"[\\`*_|<>\[\]]", r"\\\g<0>", " ".join(text.split()))
 
     parts = [f"# {title}", escape(caption)]
-    for heading, block in _blocks(lines):
-        cells = [[escape(line.label), *line.cells(columns)] for line in block]
-        align = ["left"] + ["right"] * len(columns)
-        grid = tabulate(cells, ["", *columns], "pipe", disable_numparse=True, colalign=align)
+    for heading, group in _blocks(lines):
+        block = list(group)
+        shown = [c for c in columns if c != CEILING or any(c in line.figures for line in block)]
+        cells = [[escape(line.label), *line.cells(shown)] for line in block]
+        align = ["left"] + ["right"] * len(shown)
+        grid = tabulate(cells, ["", *shown], "pipe", disable_numparse=True, colalign=align)
         parts += [f"## {heading}", grid]
     return "\n\n".join(parts) + "\n"
 
@@ -182,6 +190,8 @@ def write(plan: Plan, results: Results) -> Iterator[Path]:
     for table in plan.tables:
         lines, caption = list(_lines(plan, table, results)), _caption(plan, table, results)
         path, columns = folder / f"table-{table}.md", SHORT.get(table, COLUMNS)
+        if table not in PRINTED and any(CEILING in line.figures for line in lines):
+            columns = (*columns, CEILING)
         files.write_text(path, _markdown(f"Table {table}", caption, lines, columns))
         files.write_text(path.with_suffix(".csv"), _csv(lines, columns))
         files.write_text(path.with_suffix(".tex"), _latex(caption, lines, columns))
