@@ -96,6 +96,7 @@ loss:
 
 train:
   epochs: 20                      # Paper: 45.
+  epoch_size: 10000               # The most images that an epoch draws. Paper: null, all.
   batch_size: 32                  # Images a step, over all processes.
   seed: 0
   optimiser: adamw                # Paper: adam.
@@ -121,8 +122,11 @@ evaluate:
   tde: false                      # §3.6. Paper: true.
   new_words: regression           # How unseen predicates are scored. Paper: cosine.
   novelty: 0                      # Added to their log scores: higher trades seen-R for novel-R.
-  max_objects: 30                 # Named detections that SGDet relates. Paper: all 100.
+  max_objects: 64                 # Named detections that SGDet relates. Paper: all 100.
   names_per_box: 3                # That a detection may stand under. Paper: 1.
+  same_name_iou: 0.3              # Two boxes of one name that overlap more are one object.
+  vote_iou: 0.4                   # An object's box is a mean of those that overlap it more. Paper: 1.
+  related_names: true             # SGCls favours names that relations often have. Paper: false.
   export: false                   # Write truth and predictions as JSONL to data/export.
 
 finetune:                         # Only for `ovsgt finetune`.

@@ -14,6 +14,7 @@ tables:
   departures: Our defaults, with one departure from the paper undone
   photos: Our defaults, with one departure that concerns photos undone
   encoders: Our defaults, with other encoders
+  shares: Our defaults, trained with a part of the photos
   held-out: Predicates that training never saw
   vrd-held-out: A fixed list of VRD's predicates that training never saw
   tuning: Starting from the shipped model
@@ -40,7 +41,7 @@ rows:
   ovsgtr-defaults: {label: "Zero-shot, our defaults", tables: [ovsgtr], preset: false, set: *ovsgtr}
 
   # The tables of docs/results.md. They start from params.yaml alone.
-  ours:            {label: Our defaults, tables: [results, departures, photos, encoders], preset: false, seeds: 3}
+  ours:            {label: Our defaults, tables: [results, departures, photos, encoders, shares], preset: false, seeds: 3}
   ours-frequency:  {label: Frequency baseline, tables: [results], baseline_of: ours}
   five-nearest:    {label: Five nearest centres, tables: [departures], preset: false, set: [graph.k=5, graph.overlap=0]}
   bare-words:      {label: Bare words for prompts, tables: [departures], preset: false, set: ["text.predicate_prompts=['{}']"]}
@@ -55,11 +56,16 @@ rows:
   no-counts:       {label: No share from train's counts, tables: [departures], preset: false, set: [evaluate.frequency_share=0]}
   no-balance:      {label: No balance, tables: [departures], preset: false, set: [evaluate.balance=0]}
   ours-tde:        {label: TDE in place of balance, tables: [departures], preset: false, set: [evaluate.balance=0, evaluate.tde=true]}
+  half:            {label: Half of the photos, tables: [shares], preset: false, set: [data.photo_share=0.5]}
+  quarter:         {label: A quarter of the photos, tables: [shares], preset: false, set: [data.photo_share=0.25]}
+  no-head:         {label: DETR's boxes alone, tables: [photos], preset: false, set: [box_head.enabled=false]}
+  linear-namer:    {label: A linear namer, tables: [photos], preset: false, set: [naming.width=0]}
+  all-boxes:       {label: Trained on graphs of all boxes, tables: [photos], preset: false, set: [train.chosen_graphs=false]}
   no-context:      {label: No context for names, tables: [photos], preset: false, set: [naming.context_rounds=0]}
   one-name:        {label: One name for each of 100 boxes, tables: [photos], preset: false, set: [evaluate.names_per_box=1, evaluate.max_objects=100]}
   near-copies:     {label: Near-copies kept, tables: [photos], preset: false, set: [graph.duplicate_iou=1]}
-  dinov2:          {label: DINOv2 as the encoder, tables: [encoders], preset: false, set: ["encode.encoders=[dinov2]"]}
-  three-encoders:  {label: "DETR, DINOv2 and SigLIP as encoders", tables: [encoders], preset: false, set: ["encode.encoders=[detr,dinov2,clip]"]}
+  detr:            {label: DETR as the encoder, tables: [encoders], preset: false, set: ["encode.encoders=[detr]"]}
+  unmasked:        {label: Plain means over the box, tables: [encoders], preset: false, set: ["encode.encoders=[dinov2,clip]"]}
   list-0:          {label: Random list 0, tables: [held-out], preset: false, set: [train.holdout=0.2, train.holdout_seed=0], seen: true}
   list-0-off:      {label: Random list 0 not offered, tables: [held-out], preset: false, set: [train.holdout=0.2, train.holdout_seed=0, evaluate.novelty=-99], seen: true}
   list-1:          {label: Random list 1, tables: [held-out], preset: false, set: [train.holdout=0.2, train.holdout_seed=1], seen: true}

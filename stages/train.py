@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import pandas as pd
+import torch
 
 from ovsgt.core.errors import exit_on_error
 from ovsgt.detection.store import TrainedHead
@@ -48,6 +49,8 @@ def save(trained: Trained) -> None:
 
 
 if __name__ == "__main__":
+    # Denormal numbers build up in training, and make a CPU's step half as slow again.
+    torch.set_flush_denormal(True)  # Before any thread starts, so that all inherit it.
     with exit_on_error():
         recipe = read_recipe()
         with launch("stages.train") as dist:

@@ -11,7 +11,7 @@ import torch
 from ovsgt.core.boxes import iou
 from ovsgt.decoding.counts import Counts
 from ovsgt.decoding.new_words import BUDGET, NAMES_AT_MOST, TOLL, UNUSED, NewWords
-from ovsgt.decoding.objects import Names, detected_objects
+from ovsgt.decoding.objects import Names, detected_objects, given_objects
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
 from ovsgt.graphs.batch import Nodes
@@ -132,7 +132,7 @@ def test_a_model_never_evaluated_decodes_by_the_defaults_but_for_balance():
     assert DecodingParams(**defaults) == DecodingParams()
 
 
-def displayed(network, monkeypatch, *detections, offered=None):
+def displayed(network, monkeypatch, *detections, offered=None, params=None):
     """Each detection is a box, the source's confidence, and the namer's beliefs."""
     boxes, confidence, named = zip(*detections, strict=True)
     names = network.card.names
@@ -148,10 +148,39 @@ def displayed(network, monkeypatch, *detections, offered=None):
         features=np.zeros((len(boxes), 0), np.uint8),
     )
     classes = np.full(len(boxes), names.index("person"))
-    found = detected_objects(
-        network, nodes, classes, names_of(network, offered), DecodingParams().for_display()
-    )
+    params = params or DecodingParams().for_display()
+    found = detected_objects(network, nodes, classes, names_of(network, offered), params)
     return [(names[n], b) for n, b in zip(found.labels, found.nodes.boxes.tolist(), strict=True)]
+
+
+def test_the_boxes_around_an_object_vote_on_its_corners_name_by_name(network, monkeypatch):
+    cup, ball = displayed(
+        network,
+        monkeypatch,
+        ([0, 0, 50, 60], 0.5, {"cup": 0.6, "ball": 0.1}),
+        ([0, 0, 50, 99], 0.5, {"cup": 0.3, "ball": 0.5}),
+        ([0, 0, 9, 9], 0.5, {"cup": 0.2}),  # It overlaps too little to have a say.
+        params=DecodingParams(max_objects=2),
+    )
+    assert cup == ("cup", pytest.approx([0, 0, 50, 73]))
+    assert ball == ("ball", pytest.approx([0, 0, 50, 92.5]))
+
+
+def test_a_name_is_involved_by_its_relations_for_each_box():
+    counts = Counts(torch.tensor([[0, 0, 1, 3000], [0, 0, 2, 1000]]), names=3, predicates=1)
+    found = counts.involvement(torch.tensor([0.25, 0.25, 0.5]))
+    assert found.tolist() == pytest.approx([2, 1.5, 0.25], abs=0.01)
+
+
+def test_a_given_box_takes_the_name_that_is_worth_most_at_its_own_score(
+    workspace, network, monkeypatch
+):
+    nodes, worth = workspace.dataset.nodes(np.array([0])), torch.ones(len(network.names))
+    beliefs = torch.zeros(len(nodes.boxes), len(worth))
+    beliefs[:, 0], beliefs[:, 1], worth[1] = 0.5, 0.25, 3
+    monkeypatch.setattr(network, "name", lambda *_: beliefs)
+    objects = given_objects(network, nodes, np.full(len(beliefs), -1), names_of(network), worth)
+    assert {*objects.labels.tolist()} == {1} and {*objects.scores.tolist()} == {0.25}
 
 
 def test_the_display_has_each_thing_once_under_a_name_that_it_is_sure_of(network, monkeypatch):

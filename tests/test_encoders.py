@@ -13,7 +13,7 @@ from ovsgt.core.boxes import scale
 from ovsgt.core.scenes import TEST
 from ovsgt.data.formats.records import to_records
 from ovsgt.detection.passes import PhotoPass
-from ovsgt.encoders.pooling import pool
+from ovsgt.encoders.pooling import pool, pool_masked
 from ovsgt.encoders.regions import EncodeParams, load_encoders
 from ovsgt.encoders.storage import Block, unpack
 from ovsgt.encoders.text import TextEncoder, TextParams
@@ -38,6 +38,22 @@ def test_pooling_averages_the_covered_cells():
     boxes = torch.tensor([[0, 0, 1, 1], [0.5, 0, 1, 0.5], [0.25, 0.5, 1, 1], [1, 1, 1, 1]])
     pooled = pool(torch.tensor([[[1.0, 2], [3, 6]]]), boxes)
     assert pooled[:, 0].tolist() == pytest.approx([3, 2, (3 + 2 * 6) / 3, 6])
+
+
+def test_masked_pooling_leaves_out_what_goes_on_beyond_the_box():
+    street, bus = torch.eye(2)
+    scene = street.repeat(8, 8, 1)
+    scene[3:5, 2:6] = bus
+    scene, box = scene.permute(2, 0, 1), torch.tensor([[0.25, 0.25, 0.75, 0.75]])
+    assert pool(scene, box).tolist() == [[0.5, 0.5]]
+    assert pool_masked(scene, box)[0].tolist() == pytest.approx(bus.tolist(), abs=0.001)
+
+
+def test_four_bits_keep_a_signed_vector_s_direction():
+    values = 50 * torch.randn(5, 384, generator=torch.manual_seed(0))
+    rows = (block := Block(kind="coarse", width=384)).pack(values)
+    assert rows.shape == (5, 192)
+    assert (unpack(rows, [block]) * F.normalize(values)).sum(dim=1).min() > 0.985
 
 
 def test_each_kind_of_block_keeps_its_values():

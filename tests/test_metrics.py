@@ -169,7 +169,8 @@ def test_the_short_ranking_holds_the_top_of_every_variant(seed, predicates):
 def test_the_baseline_ranks_overlapping_pairs_first_by_their_commonest_predicate(tmp_path):
     relations = [(0, "riding", 1)] * 2 + [(0, "on", 1)] + [(0, "wearing", 2)] * 9
     train = read_scenes(write_lines(tmp_path / "t.jsonl", [record("a", *relations)]))
-    complete, scores = FrequencyBaseline(train)(batch_of([train.boxes], k=1), train.labels)
+    batch = batch_of([train.boxes], k=1)
+    complete, scores = FrequencyBaseline(train)(batch, train.labels, np.arange(3))
     ranked = [
         (s, train.predicates[p], o)
         for s, p, o in rank(complete, scores, torch.ones(3), 3).relations

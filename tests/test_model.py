@@ -136,7 +136,7 @@ def test_tde_is_the_formula_of_section_3_6(workspace):
 
 
 def test_tde_s_means_are_those_of_graphs_with_their_photo(workspace):
-    network, _ = workspace.train({"train.hide_features": 0.9, "train.epochs": 4})
+    network, _ = workspace.train({"train.hide_features": 0.9, "train.chosen_graphs": False})
     dataset, images = workspace.dataset, workspace.dataset.annotations.split(0)
     batch = dataset.nodes(np.concatenate([images, dataset.detected(images)])).batch()
     inputs = network.inputs(batch, network.names, torch.zeros(len(batch.boxes), dtype=torch.long))
@@ -169,7 +169,9 @@ def test_the_network_exports_for_graphs_of_any_size(network):
     def naming(batch, names, *_):
         return batch, network.visual(batch.features), names, True
 
-    shapes[(example := naming(*example))[1]] = {0: torch.export.Dim.AUTO}
+    example, shapes = naming(*example), torch.export.ShapesCollection()
+    for tensor in *example[0][1:], example[1]:
+        shapes[tensor] = {0: torch.export.Dim.AUTO}
     program = torch.export.export(network.namer, example, dynamic_shapes=shapes).module()
     larger = naming(*arguments(12))
     torch.testing.assert_close(program(*larger), network.namer(*larger))

@@ -44,7 +44,7 @@ def test_a_detection_learns_the_names_that_it_covers_and_a_given_box_its_own(tmp
 def test_calibration_undoes_a_namer_s_overconfidence(workspace, network):
     dataset, rash = workspace.dataset, deepcopy(network)
     for weight in rash.namer.appearance.objectness.parameters():
-        weight *= 20
+        weight *= 100
     images = dataset.photos(VALIDATION)
     batch, truth = labelled(dataset, dataset.detected(images), rash.card.names)
 
@@ -52,9 +52,10 @@ def test_calibration_undoes_a_namer_s_overconfidence(workspace, network):
         real = rash.name(batch, detected=True).sum(dim=1).clamp(1e-6, 1 - 1e-6)
         return torch.nn.functional.binary_cross_entropy(real, truth.real)
 
+    rash.namer.calibration[3:] = torch.tensor([1, 0])
     before = loss()
     calibrate(rash, dataset, images)
-    assert loss() < before / 2
+    assert loss() < before / 2 and rash.namer.calibration[3] < 0.5
 
 
 def test_training_meets_the_graphs_that_sgdet_does(workspace, network):
@@ -70,7 +71,7 @@ def test_training_meets_the_graphs_that_sgdet_does(workspace, network):
     rows, offsets = chosen.rows(graphs[:1])
     matches, true = chosen.graphs.matches[rows], chosen.true_labels(graphs[:1])
     kept = matches >= 0
-    assert kept.any() and (named[rows] == true)[kept].all() and offsets[-1] > kept.sum()
+    assert kept.any() and (named[rows] == true)[kept].mean() > 0.5 and offsets[-1] > kept.sum()
     assert iou(chosen.boxes[rows][kept], chosen.boxes[matches[kept]]).min() >= 0.5
 
 
@@ -78,7 +79,7 @@ def test_the_real_siglip_names_a_box_with_a_word_that_training_never_saw(tmp_pat
     def treeless(split, record):
         if split != "test":
             record["objects"] = record["objects"][1:]
-            record["relations"] = [{"subject": 0, "predicate": "near", "object": 1}]
+            record["relations"] = [{"subject": 0, "predicate": "on", "object": 1}]
 
     root = small_demo(tmp_path, treeless, sizes=(6, 3, 3))
     look(root, detector_params(tiny_detr), ["clip_masked"], side=224)

@@ -44,7 +44,7 @@ def model(tmp_path, monkeypatch):
         return SceneGraph(name, *image.size, objects, [Relation(0, "on", 1, 0.5)], image)
 
     monkeypatch.setattr("ovsgt.prediction.model.load", lambda folder, detector: model)
-    model.fingerprint, model.graph = "", graph
+    model.fingerprint, model.graph, model.names = "", graph, lambda request: None
     monkeypatch.setattr(drawing, "FRAME", (150, 150))
     for number, name in enumerate(NAMES):
         photo(tmp_path / "here/photos" / name, 50 * number)

@@ -97,10 +97,10 @@ def test_only_a_stage_s_own_params_and_code_make_it_stale(clone):
 
 def test_labels_never_rerun_detect_and_photos_do(clone):
     project.edit(clone / "data" / "demo" / "train.jsonl", '"cup"', '"mug"')
-    assert stages_run(clone, "repro", "detect") == ["prepare"]
+    assert stages_run(clone, "repro", "detect") == ["prepare", "box_head"]
     images = clone / "data" / "demo" / "images"
     (images / "test-000.png").write_bytes((images / "test-001.png").read_bytes())
-    assert stages_run(clone, "repro", "detect") == ["prepare", "detect"]
+    assert stages_run(clone, "repro", "detect") == ["prepare", "box_head", "detect"]
 
 
 def test_rewording_an_error_keeps_the_cache_and_changing_logic_drops_it(clone):

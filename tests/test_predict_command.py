@@ -32,6 +32,13 @@ def predict(trained, tmp_path, monkeypatch):
     return command
 
 
+def test_other_objects_are_looked_for_anew(predict, tmp_path):
+    for name in "ball", "tree":
+        assert predict("photos", "--out=out", f"--objects={name}").exit_code == 0
+        records = read_lines(tmp_path / "out/graphs.jsonl")
+        assert {item["label"] for record in records for item in record["objects"]} == {name}
+
+
 def test_a_folder_gives_graphs_pictures_and_a_page(predict, tmp_path):
     for name in ".hidden.png", "notes.txt":
         (tmp_path / "photos" / name).write_text("no photo")

@@ -83,6 +83,15 @@ def test_one_unsplit_file_is_split_by_its_seed_whatever_its_order(tmp_path):
     assert carved(records[::-1]) == carved(records) != carved(records, split_seed=1)
 
 
+def test_a_smaller_photo_share_lies_within_a_larger_and_touches_only_train(tmp_path):
+    root = small_demo(tmp_path, sizes=(20, 5, 7))
+    quarter, half, whole = (read(root, photo_share=share) for share in (0.25, 0.5, 1))
+    assert np.bincount(quarter.splits[quarter.has_photo]).tolist() == [5, 5, 7]
+    assert np.bincount(half.splits[half.has_photo]).tolist() == [10, 5, 7]
+    assert half.has_photo[quarter.has_photo].all()
+    assert np.array_equal(quarter.relations, whole.relations)
+
+
 def test_the_vocabulary_can_be_cut_to_the_most_frequent_words(tmp_path):
     root = small_demo(tmp_path)
     data = read(root, max_names=5, max_predicates=6, exclude_predicates=["Right_of"])

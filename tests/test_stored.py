@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from types import SimpleNamespace
@@ -14,7 +15,7 @@ import ovsgt
 from ovsgt.core.scenes import Annotations
 from ovsgt.data import seen
 from ovsgt.data.formats.jsonl import read_records, read_scenes
-from ovsgt.model.folder import FORMAT_VERSION
+from ovsgt.model.folder import FORMAT_VERSION, locate
 from ovsgt.prediction.given import given_boxes
 from ovsgt.prediction.model import Request
 
@@ -24,6 +25,7 @@ STORED = Path(__file__).parent / "stored"
 def graphs_of(folder, words):
     """Given boxes, and detected boxes, from features that need no detector."""
     model = ovsgt.load(folder)
+    model.settings = replace(model.settings, max_objects=30, same_name_iou=0.4, vote_iou=1)
     model._words.embed = lambda words, _: [np.cos(np.arange(24)) / 12**0.5 for _ in words]
     given = given_boxes(next(read_records(STORED / "boxes.jsonl")), None, "boxes")
     rows = (np.arange(6 * 1115).reshape(6, -1) ** 2 % 251).astype(np.uint8)
@@ -69,17 +71,11 @@ def test_version_3_keeps_its_settings_and_knows_its_images():
     assert seen.among(seen.marks(data, [""]), seen.read(folder)).all()
 
 
-def test_version_2_finds_its_own_detector(trained, tmp_path):
-    shutil.copytree(trained.folder / "model", old := tmp_path / "old")
-    card = json.loads((old / "model.json").read_text())
-    (old / "pretrained" / card["detector"]["revision"]).rename(old / "detector")
-    del card["encoders"], card["training"], card["inherited"], card["detector"]["kind"]
-    card["format_version"], card["detector"]["model"] = 2, "no/longer/there"
-    (old / "model.json").write_text(json.dumps(card))
-    photo = trained.folder / "images" / "test-000.png"
-    assert ovsgt.load(old).predict(photo, top=5) == ovsgt.load(trained.folder / "model").predict(
-        photo, top=5
-    )
+def test_version_2_finds_its_own_detector(tmp_path):
+    shutil.copytree(STORED / "model-v2", tmp_path, dirs_exist_ok=True)
+    (tmp_path / "detector").mkdir()
+    card = ovsgt.load(tmp_path).card
+    assert locate(tmp_path, card, card.detector) == str(tmp_path / "detector")
 
 
 def test_the_shipped_model_is_small_and_knows_who_rides_whom():

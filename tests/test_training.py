@@ -42,9 +42,19 @@ def evaluate(workspace, network, dist=CPU, **changes):
     return workspace.evaluator(network, dist, **changes).split(TEST)
 
 
+def test_a_short_epoch_draws_other_images_each_time(workspace, network):
+    params = recipe({"train.epoch_size": 8}).train
+    examples = RelationExamples(workspace.dataset, network.card, np.empty(0), params, CPU)
+    examples.example = lambda images, _: images.tolist()
+    assert examples.steps == 1 and len(examples[0]) == 8
+    assert len({image for step in range(20) for image in examples[step]}) == 21
+
+
 def test_the_model_beats_the_frequency_baseline(tmp_path):
     workspace = Workspace.build(small_demo(tmp_path, sizes=(160, 20, 40)))
-    network, history = workspace.train({"train.epochs": 8, "model.width": 32})
+    network, history = workspace.train(
+        {"train.epochs": 8, "model.width": 32, "naming.min_steps": 150}
+    )
     results = evaluate(workspace, network)
     assert history[-1]["loss"] < history[0]["loss"] / 2
     for task in "predcls", "sgcls":

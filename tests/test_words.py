@@ -11,13 +11,17 @@ def own_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+def from_text(text):
+    return split(text, "predicates")
+
+
 def from_file(text):
     with open("my, words", "w", encoding="utf-8", newline="") as file:  # noqa: PTH123
         file.write(text)
     return read_words("my, words")
 
 
-@pytest.mark.parametrize("read", [split, read_words, from_file])
+@pytest.mark.parametrize("read", [from_text, read_words, from_file])
 @pytest.mark.parametrize(
     "text",
     [
@@ -38,7 +42,7 @@ def test_every_form_gives_the_same_words(read, text):
     assert read(text) == ["riding", "next to"]
 
 
-@pytest.mark.parametrize("read", [split, read_words, from_file])
+@pytest.mark.parametrize("read", [from_text, read_words, from_file])
 @pytest.mark.parametrize(
     ("text", "message"),
     [

@@ -19,7 +19,8 @@ class Decoder:
 
     def given(self, nodes: Nodes, labels: np.ndarray, names: Names) -> Objects:
         """Given boxes, with `labels` [N] that index the `names`, or -1."""
-        return given_objects(self.network, nodes, labels, names)
+        worth = self.scorer.counts.involvement(self.network.namer.prior.softmax(dim=0))
+        return given_objects(self.network, nodes, labels, names, worth**self.params.related_names)
 
     def detected(
         self, nodes: Nodes, classes: np.ndarray, class_names: Sequence[str], names: Names

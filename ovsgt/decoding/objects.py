@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
 from ovsgt.graphs.batch import Batch, Nodes
 from ovsgt.graphs.choice import ChoiceParams, choose
@@ -49,15 +50,21 @@ class Objects:
     scores: Tensor  # [N]
 
 
-def given_objects(network: Network, nodes: Nodes, labels: np.ndarray, names: Names) -> Objects:
-    """Given boxes, with `labels` [N]. The namer names those whose label is -1."""
+def given_objects(
+    network: Network, nodes: Nodes, labels: np.ndarray, names: Names, worth: Tensor
+) -> Objects:
+    """Given boxes, with `labels` [N]. The namer names those whose label is -1.
+
+    In that choice, a trained name's probability counts by its `worth` [V].
+    """
     batch = nodes.batch().to(network.device)
     indices = torch.from_numpy(labels).to(network.device).long()
     scores = torch.ones_like(batch.confidence)
     if (labels < 0).any():
         beliefs = names.beliefs(network, batch, detected=False)
-        probabilities, named = beliefs.where(names.offered, -1).max(dim=1)
-        scores = torch.where(indices < 0, probabilities, scores)
+        worth = F.pad(worth, (0, len(names.words) - len(worth)), value=1)
+        named = (beliefs * worth).where(names.offered, -1).argmax(dim=1)
+        scores = torch.where(indices < 0, beliefs.gather(1, named[:, None])[:, 0], scores)
         indices = torch.where(indices < 0, named, indices)
     return Objects(nodes, batch, indices, scores)
 

@@ -11,6 +11,7 @@ from ovsgt.graphs.choice import ChoiceParams
 class DecodingParams(ChoiceParams):
     balance: Weight = 0
     frequency_share: Share = 0.3
+    related_names: bool = True
     tde: bool = False
     new_words: Literal["regression", "cosine"] = "regression"
     novelty: float = 0
@@ -25,11 +26,14 @@ class DecodingParams(ChoiceParams):
         return replace(
             self,
             balance=0,
+            related_names=False,
             max_objects=100,
             names_per_box=1,
             min_object_score=0.2,
+            same_name_iou=0.4,
             same_box_iou=0.6,
             piece_share=0.7,
             sure_detection=0.85,
+            vote_iou=1,
             min_score=0.075,
         )

@@ -1,6 +1,6 @@
 """Which detected boxes, under which names, become the nodes of the graph that is related."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
@@ -17,14 +17,14 @@ from ovsgt.graphs.structure import GraphParams
 
 @params
 class ChoiceParams:
-    max_objects: Count = 30
+    max_objects: Count = 64
     names_per_box: Count = 3
     min_object_score: Share = 0
-    same_name_iou: Share = 0.4  # Two boxes of one name that overlap more are one object.
+    same_name_iou: Share = 0.3  # Two boxes of one name that overlap more are one object.
     same_box_iou: Share = 1  # So are these, whatever their names.
     piece_share: Share = 1  # A box that lies further inside a better namesake is a piece of it.
     sure_detection: Share | None = None  # From this confidence on, the box source is believed.
-    vote_iou: Share = 1  # Boxes that overlap a chosen one more have a say in its corners.
+    vote_iou: Share = 0.4  # Boxes that overlap a chosen one more have a say in its corners.
 
 
 @dataclass(frozen=True)
@@ -58,6 +58,8 @@ def choose(
         corners.append(_vote(boxes[rows[kept]], boxes[first:last], support, params.vote_iou))
     rows, labels, scores = (x[torch.cat(chosen)] for x in (rows, labels, scores))
     offsets = ragged.to_offsets([*map(len, chosen)])
+    if graph.k:  # It counts boxes, and each may now stand under several names.
+        graph = replace(graph, k=graph.k * params.names_per_box)
     moved = nodes.take(rows.numpy(), offsets, torch.cat(corners).numpy(), graph)
     return Choice(moved, labels, scores)
 

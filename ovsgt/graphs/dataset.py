@@ -74,9 +74,10 @@ class GraphDataset:
             }
 
         vars(other).update(joined(self, "boxes", "confidence", "origins"))
-        other.graphs = replace(
-            self.graphs, **joined(self.graphs, "neighbours", "eigenvectors", "matches")
-        )
+        more = (0, detected.neighbours.shape[1] - self.graphs.neighbours.shape[1])
+        padded = np.pad(self.graphs.neighbours[:given], [(0, 0), more], constant_values=-1)
+        graphs = replace(self.graphs, neighbours=padded)
+        other.graphs = replace(graphs, **joined(graphs, "neighbours", "eigenvectors", "matches"))
         other.offsets, other.classes = (
             ragged.to_offsets(counts),
             np.full(len(other.boxes), -1, np.int16),

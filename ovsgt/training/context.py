@@ -20,7 +20,7 @@ class ContextExamples(Examples):
         self, dataset: GraphDataset, names: list[str], params: ExampleParams, dist: Distributed
     ) -> None:
         super().__init__(dataset.annotations.split(TRAIN), params, dist)
-        self.dataset, self.params = dataset, params
+        self.dataset, self.params, self.steps = dataset, params, params.steps(len(self.images))
         self.indices = words.lookup(dataset.annotations.names, names).astype(np.int64)
 
     def example(self, images: np.ndarray, random: np.random.Generator) -> tuple[Batch, Tensor]:

@@ -1,11 +1,13 @@
 """Training batches for the graph transformer: augmented graphs with labelled edges."""
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
 
 from ovsgt.core import ragged, words
-from ovsgt.core.params import Share, params
+from ovsgt.core.params import Count, Share, params
 from ovsgt.core.scenes import TRAIN
 from ovsgt.graphs.batch import Batch
 from ovsgt.graphs.dataset import GraphDataset
@@ -16,10 +18,15 @@ from ovsgt.training.loop import Examples, LoopParams
 
 @params
 class ExampleParams(LoopParams):
+    epoch_size: Count | None
     flip: Share
     flip_eigenvectors: Share
     hide_features: Share
     predicted_names: Share
+
+    def steps(self, images: int) -> int:
+        """In an epoch. Of more than `epoch_size` images, each epoch draws others."""
+        return math.ceil(min(images, self.epoch_size or images) / self.batch_size)
 
 
 def augment(
@@ -54,6 +61,7 @@ class RelationExamples(Examples):
         data = dataset.annotations
         train = data.split(TRAIN)
         super().__init__(train[np.diff(data.relation_offsets)[train] > 0], params, dist)
+        self.steps = params.steps(len(self.images))
         self.dataset, self.named, self.params = dataset, named, params
         self.size, self.layers = len(card.predicates), card.model.layers
         self.name_indices = np.append(words.lookup(data.names, card.names), -1)
