@@ -15,6 +15,7 @@ import ovsgt
 from ovsgt.core.scenes import Annotations
 from ovsgt.data import seen
 from ovsgt.data.formats.jsonl import read_records, read_scenes
+from ovsgt.detection.passes import PhotoPass
 from ovsgt.model.folder import FORMAT_VERSION, locate
 from ovsgt.prediction.given import given_boxes
 from ovsgt.prediction.model import Request
@@ -69,6 +70,22 @@ def test_version_3_keeps_its_settings_and_knows_its_images():
     assert ovsgt.load(folder).settings.balance == 0.8
     data = Annotations(**vars(images), splits=np.array([0]), photos=[""])
     assert seen.among(seen.marks(data, [""]), seen.read(folder)).all()
+
+
+def test_version_4_keeps_its_box_head_and_its_learnt_namer():
+    """Its frozen models are tiny and random, and lie in the folder."""
+    folder = STORED / "model-v4-head"
+    model, stored = (
+        ovsgt.load(folder, precision="fp32"),
+        json.loads((folder / "sees.json").read_text()),
+    )
+    photo = Image.radial_gradient("L").convert("RGB")
+    source = model.frozen.source
+    corners, scores, _ = source.find(PhotoPass(lambda: photo).through(source.backbone))
+    assert scores[:3].tolist() == pytest.approx(stored["scores"], rel=1e-3)
+    assert corners.mean(dim=0).tolist() == pytest.approx(stored["mean corners"], abs=1e-3)
+    named = model.predict(photo, boxes=stored["boxes"]).objects
+    assert {item.label: item.score for item in named} == pytest.approx(stored["names"], rel=0.02)
 
 
 def test_version_2_finds_its_own_detector(tmp_path):

@@ -24,7 +24,9 @@ SETTINGS = "settings.json"
 HELD_OUT = {"novel-": ", on the held-out predicates", "seen-": ", on the trained predicates"}
 PROTOCOLS = {"standard protocol": "", "the paper's top-3 protocol": "top3-"}
 CEILING = "Ceiling"  # Of the box source, for SGDet. The paper's tables have no such column.
-SHORT = {"2": ("R@50", "R@100")}  # The paper's Table 2 has only these columns.
+SHORT: dict[str, tuple[str, ...]] = {
+    "2": ("R@50", "R@100")
+}  # The paper's Table 2 has only these columns.
 
 Results = dict[str, dict[str, Any]]
 
