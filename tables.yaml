@@ -14,6 +14,7 @@ tables:
   departures: Our defaults, with one departure from the paper undone
   photos: Our defaults, with one departure that concerns photos undone
   encoders: Our defaults, with other encoders
+  once: Our defaults, with one seed
   shares: Our defaults, trained with a part of the photos
   held-out: Predicates that training never saw
   vrd-held-out: A fixed list of VRD's predicates that training never saw
@@ -43,6 +44,8 @@ rows:
   # The tables of docs/results.md. They start from params.yaml alone.
   ours:            {label: Our defaults, tables: [results, departures, photos, encoders, shares], preset: false, seeds: 3}
   ours-frequency:  {label: Frequency baseline, tables: [results], baseline_of: ours}
+  once:            {label: Our defaults, tables: [once], preset: false}
+  once-frequency:  {label: Frequency baseline, tables: [once], baseline_of: once}
   five-nearest:    {label: Five nearest centres, tables: [departures], preset: false, set: [graph.k=5, graph.overlap=0]}
   bare-words:      {label: Bare words for prompts, tables: [departures], preset: false, set: ["text.predicate_prompts=['{}']"]}
   six-layers:      {label: Six layers, tables: [departures], preset: false, set: [model.layers=6]}

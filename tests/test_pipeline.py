@@ -110,9 +110,9 @@ def test_rewording_an_error_keeps_the_cache_and_changing_logic_drops_it(clone):
 
     before = entries()
     project.edit(clone / "ovsgt" / "data" / "photos.py", "no such photo", "photo not found")
-    assert entries() == before == 33
+    assert entries() == before == 3 * 33
     project.edit(clone / "ovsgt" / "detection" / "detr.py", "QUERIES = 100", "QUERIES = 9")
-    assert entries() == 2 * before
+    assert entries() == before + 2 * 33  # Each photo's own detections, and its joined ones.
 
 
 def test_other_evaluation_params_reach_the_model_without_a_new_training(clone):

@@ -93,8 +93,10 @@ def write(*overrides, table="1"):
         prefixes = "", "top3-", "novel-", "seen-"
         figures = {p + c: value + n for n, p in enumerate(prefixes) for c in COLUMNS}
         task = {"images": 1234, "model": figures, "frequency": dict.fromkeys(figures, 5.0)}
+        task["ceilings"] = {"boxes": 66.0}
         tasks = {"predcls": task} | dict.fromkeys(["sgcls", "sgdet"], task | {"images": 56})
         models = {"detector": {"model": "/models/ours"}, "text": {"model": "maker/clip"}}
+        models["box_head"] = {"model": "maker/vit"} if run.params["box_head.enabled"] else None
         held_out = ["on"] if run.params["train.holdout"] else []
         return models | {"precision": "fp32", "held_out": held_out, "test": tasks}
 
@@ -124,8 +126,8 @@ def test_folders_reach_an_experiment_by_absolute_path_and_are_read_through_links
     values = yaml.safe_load((here / "params.yaml").read_text())
     values["encode"] = {"encoders": ["detr", "dinov2:my model"]}
     (here / "params.yaml").write_text(yaml.safe_dump(values))
-    before = names()
-    assert f"encode.encoders=['detr','dinov2:{here}/my model']" in Plan([], [], 1).runs[0].overrides
+    before, (ours,) = names(), Plan([], [], 1).runs_of("defaults")
+    assert f"encode.encoders=['detr','dinov2:{here}/my model']" in ours.overrides
     os.utime(here / "presets" / "untrained", (0, 0))
     assert names() != before
 
@@ -142,11 +144,20 @@ def test_a_table_without_the_preset_says_so_and_can_show_the_trained_predicates(
     assert 'A, on the trained predicates",13.00' in path.with_suffix(".csv").read_text()
 
 
+def test_only_our_own_tables_show_the_ceiling_of_sgdet(here):
+    rows = csv.DictReader(write(table="results").with_suffix(".csv").read_text().splitlines())
+    shown = [(row["task"], row["row"], row["Ceiling"]) for row in rows if row["Ceiling"]]
+    assert shown == [("SGDet", "Our defaults", "66.00")] and "Ceiling" not in write().read_text()
+
+
 def test_each_format_gives_the_mean_the_spread_and_the_protocol(here):
     edit(here / "tables.yaml", "label: OV-SGT,", "label: '=50% a_b & c|d',")
     path = write()
     markdown, latex = path.read_text(), path.with_suffix(".tex").read_text()
-    assert "of demo: 1,234 for PredCls; 56 for SGCls, SGDet. Detector ours, text" in markdown
+    assert (
+        "of demo: 1,234 for PredCls; 56 for SGCls, SGDet. Detector ours, box head on maker/vit"
+        in markdown
+    )
     assert "except these, from params.yaml: Our defaults." in markdown
     assert r"=50% a\_b & c\|d" in markdown and "21.0 ± 10.0" in markdown
     assert r"=50\% a\_b \& c\textbar{}d & 20.0 $\pm$ 10.0" in latex
