@@ -41,6 +41,7 @@ def triplets(graph):
 
 @pytest.mark.parametrize("changes", [{}, {"balance": 2, "frequency_share": 0, "max_objects": 9}])
 def test_predict_decodes_as_the_model_was_evaluated(trained, tmp_path, changes):
+    changes = changes | {"same_name_iou": 0.7}  # The tiny detector's boxes are much alike.
     folder = Path(shutil.copytree(trained.folder / "model", tmp_path / "model"))
     write_settings(folder, section(EvaluateParams, "evaluate", **changes), {})
     model, made = ovsgt.load(folder, precision="fp32"), {}
