@@ -83,7 +83,8 @@ def test_an_interrupted_run_goes_on(run, tmp_path, monkeypatch):
     monkeypatch.setattr(Detr, "forward", failing)
     with pytest.raises(KeyboardInterrupt):
         run()
-    assert not list(tmp_path.glob("out/detections.h5")) and run() == (whole, 3)
+    assert [path.name for path in tmp_path.glob("out/*.h5")] == ["box_head.h5"]
+    assert run() == (whole, 3)
 
 
 def test_a_disk_too_full_for_the_output_is_named_and_the_work_stays(run, tmp_path, monkeypatch):
