@@ -21,6 +21,7 @@ from benchmarks import generate
 from ovsgt.cli import app
 from ovsgt.core.errors import InputError
 from ovsgt.data import download, transfer
+from tests import test_raw_vg
 from tests.helpers import SHARED, needs_shared, read
 
 
@@ -115,6 +116,17 @@ def test_vg150_is_found_at_any_depth_of_its_archive_and_links_are_left_out(site,
     assert "whose size is not known" in fetch("vg150", "--no-photos", "--to", "a b").output
     assert len(read(tmp_path / "a b", missing_photos="allow")) == 24  # The others have no relation.
     assert len(list((tmp_path / "a b").glob("[!.]*"))) == 3
+
+
+def test_raw_visual_genome_is_ready_to_read(site, tmp_path):
+    things = [(["man"], (0, 0, 9, 9)), (["hat"], (0, 0, 4, 4))]
+    source = test_raw_vg.write(tmp_path / "source", things, [(0, "wearing", 1)], range(20))
+    for path in source.glob("*.json"):
+        shutil.make_archive(site / path.name, "zip", source, path.name)
+    for path in source.glob("*.txt"):
+        shutil.copy(path, site)
+    assert fetch("vg", "--no-photos").exit_code == 0
+    assert len(read(tmp_path / "vg", missing_photos="allow").relations) == 20
 
 
 def test_no_member_is_unpacked_outside_the_folder(site, tmp_path):

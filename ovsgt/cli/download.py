@@ -9,7 +9,7 @@ from ovsgt.core.errors import exit_on_error
 
 
 def download(
-    data_set: Literal["vrd", "gqa", "vg150"],
+    data_set: Literal["vrd", "gqa", "vg150", "vg"],
     to: Annotated[Path | None, typer.Option(help="[default: a folder of that name, here]")] = None,
     photos: Annotated[bool, typer.Option(help="Without photos, only PredCls can run.")] = True,
 ) -> None:

@@ -39,6 +39,23 @@ _VRD = (
 )
 _GQA = "https://downloads.cs.stanford.edu/nlp/data/gqa/"
 _VG = "https://cs.stanford.edu/people/rak248/VG_100K_2/"
+_VG_GRAPHS = "https://homes.cs.washington.edu/~ranjay/visualgenome/data/dataset/"
+_VG_PHOTOS = [
+    Source(
+        _VG + "images.zip",
+        "51c682d2721f880150720bb416e0346a4c787e4c55d7f80dfd1bd3f73ba81646",
+        9_700,
+        ("*.jpg",),
+        "VG_100K",
+    ),
+    Source(
+        _VG + "images2.zip",
+        "99da1a0ddf87011319ff3b05cf9176ffee2731cc3c52951162d9ef0d68e3cfb5",
+        5_500,
+        ("*.jpg",),
+        "VG_100K_2",
+    ),
+]
 DATA_SETS = {
     "vrd": [
         Source(
@@ -88,20 +105,14 @@ DATA_SETS = {
             None,
             ("VG-SGG*.h5", "VG-SGG-dicts*.json", "image_data.json"),
         ),
-        Source(
-            _VG + "images.zip",
-            "51c682d2721f880150720bb416e0346a4c787e4c55d7f80dfd1bd3f73ba81646",
-            9_700,
-            ("*.jpg",),
-            "VG_100K",
-        ),
-        Source(
-            _VG + "images2.zip",
-            "99da1a0ddf87011319ff3b05cf9176ffee2731cc3c52951162d9ef0d68e3cfb5",
-            5_500,
-            ("*.jpg",),
-            "VG_100K_2",
-        ),
+        *_VG_PHOTOS,
+    ],
+    "vg": [
+        Source(_VG_GRAPHS + "scene_graphs.json.zip", None, 114, ("scene_graphs.json",)),
+        Source(_VG_GRAPHS + "image_data.json.zip", None, None, ("image_data.json",)),
+        Source(_VG_GRAPHS + "object_alias.txt", None, 0.06),
+        Source(_VG_GRAPHS + "relationship_alias.txt", None, 0.122),
+        *_VG_PHOTOS,
     ],
 }
 

@@ -33,6 +33,7 @@ class DataParams:
     max_names: Count | None
     max_predicates: Count | None
     exclude_predicates: list[str]
+    min_uses: Natural | None = None
     photo_share: Share = 1
 
 
@@ -61,7 +62,8 @@ def prepare(params: DataParams) -> tuple[Annotations, str]:
         if split not in read.splits:
             read = _carve(read, split, params)
     clipped = replace(read, boxes=clip(read.boxes, read.sizes[ragged.owners(read.box_offsets)]))
-    kept = _limit_vocabulary(_limit_photos(clipped, params), params)
+    min_uses = train.min_uses if params.min_uses is None else params.min_uses
+    kept = _limit_vocabulary(_limit_photos(clipped, params), params, min_uses)
     for split, name in enumerate(SPLITS):
         if not np.diff(kept.relation_offsets)[kept.split(split)].any():
             raise InputError(f"{params.root}: the {name} split has no relations; add some")
@@ -155,7 +157,7 @@ def _limit_photos(annotations: Annotations, params: DataParams) -> Annotations:
     return replace(annotations, photos=photos)
 
 
-def _limit_vocabulary(annotations: Annotations, params: DataParams) -> Annotations:
+def _limit_vocabulary(annotations: Annotations, params: DataParams, min_uses: int) -> Annotations:
     """Leave out excluded predicates, and all but the words that are most frequent in train."""
     excluded = words.vocabulary(params.exclude_predicates, "data.exclude_predicates")
     if unknown := [word for word in excluded if word not in annotations.predicates]:
@@ -163,7 +165,8 @@ def _limit_vocabulary(annotations: Annotations, params: DataParams) -> Annotatio
 
     def most_frequent(vocabulary: list[str], uses: np.ndarray, most: int | None) -> list[str]:
         counts = np.bincount(uses[uses >= 0], minlength=len(vocabulary))
-        return sorted(vocabulary[word] for word in np.argsort(-counts, kind="stable")[:most])
+        commonest = np.argsort(-counts, kind="stable")[:most]
+        return sorted(vocabulary[word] for word in commonest if counts[word] >= min_uses)
 
     allowed = [word for word in annotations.predicates if word not in excluded]
     train = annotations.take(annotations.split(TRAIN)).with_vocabulary(annotations.names, allowed)
@@ -171,6 +174,11 @@ def _limit_vocabulary(annotations: Annotations, params: DataParams) -> Annotatio
         most_frequent(train.names, train.labels, params.max_names),
         most_frequent(allowed, train.relations[:, 1], params.max_predicates),
     )
+    if min_uses and not (limited.names and limited.predicates):
+        raise InputError(
+            f"{params.root}: train uses no name or no predicate {min_uses} times; "
+            "set data.min_uses lower"
+        )
     limited = limited.keep_boxes(limited.labels >= 0)
     return limited.keep_relations(limited.relations[:, 1] >= 0)
 
@@ -195,6 +203,8 @@ def _account(
     changes = {
         "boxes clipped to their photo": (read.boxes != clipped.boxes).any(axis=1).sum(),
         "empty boxes, kept one pixel wide": empty.sum(),
+        "names left out": len(read.names) - len(kept.names),
+        "predicates left out": len(read.predicates) - len(kept.predicates),
         "boxes left out with their name": len(read.boxes) - len(kept.boxes),
         "relations left out with their predicate or box": len(read.relations) - len(kept.relations),
     }

@@ -3,12 +3,12 @@
 from pathlib import Path
 
 from ovsgt.core.errors import InputError
-from ovsgt.data.formats import coco, gqa, jsonl, vg150, vrd
+from ovsgt.data.formats import coco, gqa, jsonl, vg, vg150, vrd
 from ovsgt.data.formats.part import Part
 from ovsgt.data.formats.splits import check_all_read
 
 # Each has a LAYOUT for messages, and a `read` that finds no parts in another format's folder.
-FORMATS = (jsonl, vrd, gqa, coco, vg150)
+FORMATS = (jsonl, vrd, gqa, coco, vg150, vg)
 
 
 def read_folder(root: Path) -> list[Part]:

@@ -25,6 +25,7 @@ class Part:
     photo_sizes: np.ndarray  # [I, 2] upright; 0 where the photo is missing
     folders: Sequence[Path]  # Where the photos were looked for.
     notes: Sequence[str] = ()  # What was mended, for people.
+    min_uses: int = 0  # The format's default for `data.min_uses`.
 
 
 def _stem(path: PurePath) -> str:

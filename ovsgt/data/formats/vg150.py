@@ -20,7 +20,9 @@ PHOTO_FOLDERS = ("VG_100K", "VG_100K_2", "images")
 SPLIT_CODES = {TRAIN: 0, VALIDATION: 1, TEST: 2}
 
 
-class _Image(msgspec.Struct, gc=False):
+class Listed(msgspec.Struct, gc=False):
+    """An entry of image_data.json."""
+
     image_id: int
     width: Side
     height: Side
@@ -40,7 +42,7 @@ def _rows(file: h5py.File, kind: str, images: np.ndarray) -> tuple[np.ndarray, n
     return ragged.spans(first, last - first + 1), ragged.to_offsets(last - first + 1)
 
 
-def _photo_folders(root: Path) -> list[str]:
+def photo_folders(root: Path) -> list[str]:
     """The usual folders, and those that unpacking an archive left inside another."""
     nested = (folder for name in PHOTO_FOLDERS[:2] for folder in sorted(root.glob(f"*/{name}")))
     return [*PHOTO_FOLDERS, *(folder.relative_to(root).as_posix() for folder in nested)]
@@ -52,11 +54,11 @@ def _part(
     file: h5py.File,
     split: int,
     rows: np.ndarray,
-    index: list[_Image],
+    index: list[Listed],
     known: _Dictionaries,
 ) -> Part:
     images = [f"{index[row].image_id}.jpg" for row in rows]
-    folders = _photo_folders(root)
+    folders = photo_folders(root)
     photos, photo_sizes = find_photos(path, root, images, folders)
     # A few sizes in image_data.json are wrong, so the photo's own size holds.
     stated = np.array([(index[row].width, index[row].height) for row in rows], dtype=np.int32)
@@ -122,7 +124,7 @@ def read(root: Path) -> list[Part]:
             f"{root}: no {'image_data.json' if dictionaries else 'VG-SGG-dicts*.json'} there or in "
             f"stanford_filtered/; add the one that came with {path.name}"
         )
-    known, index = read_json(dictionaries, _Dictionaries), read_json(images, list[_Image])
+    known, index = read_json(dictionaries, _Dictionaries), read_json(images, list[Listed])
     try:
         with h5py.File(path) as file:
             if len(file["split"]) != len(index):
