@@ -53,7 +53,7 @@ if __name__ == "__main__":
     torch.set_flush_denormal(True)  # Before any thread starts, so that all inherit it.
     with exit_on_error():
         recipe = read_recipe()
-        with launch("stages.train") as dist:
+        with launch("stages.train", spread=False) as dist:  # One GPU is mostly idle as it is.
             dist.announce(recipe.train.precision)
             dataset, text = GraphDataset(DATA), files.load(TEXT, TextEmbeddings)
             start = sorted(Path(recipe.train.init).glob("model.*"))

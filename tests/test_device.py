@@ -56,6 +56,20 @@ def test_a_single_process_makes_its_gpu_the_current_one(monkeypatch):
         assert current == [dist.device] == [torch.device("cuda:1")]
 
 
+def test_work_that_does_not_spread_takes_one_of_eight_gpus_unless_told(monkeypatch):
+    monkeypatch.setattr(torch, "ones", lambda *_, **__: torch.zeros(1))
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 8)
+    monkeypatch.setattr("subprocess.call", lambda command: command[-3])
+    monkeypatch.setattr(os, "environ", {"OVSGT_DEVICE": "cuda"})
+    with pytest.raises(SystemExit, match="nproc-per-node=8"), launch("unused"):
+        pass
+    with launch("unused", spread=False) as dist:
+        assert dist.world_size == 1
+    os.environ["OVSGT_PROCESSES"] = "4"
+    with pytest.raises(SystemExit, match="nproc-per-node=4"), launch("unused", spread=False):
+        pass
+
+
 def test_a_bad_count_gets_one_line(monkeypatch):
     monkeypatch.setenv("OVSGT_PROCESSES", "two")
     with pytest.raises(InputError, match="OVSGT_PROCESSES=two"), launch("unused"):

@@ -78,14 +78,15 @@ def _count(variable: str, default: int) -> int:
 
 
 @contextmanager
-def launch(module: str) -> Iterator[Distributed]:
+def launch(module: str, spread: bool = True) -> Iterator[Distributed]:
     """Join this run's processes, first starting `module` again on every GPU if there are several.
 
-    `OVSGT_PROCESSES` overrides the count, and `OVSGT_LAUNCHER` the whole torchrun command.
+    Work that more GPUs would not speed up does not `spread`, and takes one. `OVSGT_PROCESSES`
+    overrides the count, and `OVSGT_LAUNCHER` the whole torchrun command.
     """
     if "LOCAL_RANK" not in os.environ:
         gpus = torch.cuda.device_count() if requested_device() == torch.device("cuda") else 1
-        processes = _count("OVSGT_PROCESSES", gpus)
+        processes = _count("OVSGT_PROCESSES", gpus if spread else 1)
         launcher = shlex.split(os.environ.get("OVSGT_LAUNCHER", ""))
         if processes > 1 and not launcher:
             launcher = [sys.executable, "-m", "torch.distributed.run", "--nnodes=1"]

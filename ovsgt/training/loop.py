@@ -196,7 +196,7 @@ def fit(
     module = (
         objective
         if dist.world_size == 1
-        else DistributedDataParallel(objective, broadcast_buffers=False)
+        else DistributedDataParallel(objective, forward_sync_buffers=False)
     )
 
     steps = params.epochs * examples.steps
