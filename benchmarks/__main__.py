@@ -165,4 +165,21 @@ def predict(photos: Path, count: int = 20) -> None:
             )
 
 
+@app.command()
+def gpu(photos: Path, count: int = 1000, images: int = 8000) -> None:
+    """The default pipeline's rates on COUNT of the PHOTOS and on generated IMAGES.
+
+    The frozen models have random weights. With OVSGT_DEVICE=cpu it runs without a GPU, slowly.
+    """
+    from benchmarks import random_models, rates
+    from ovsgt.runtime.device import default_device
+    from ovsgt.runtime.distributed import Distributed
+
+    (dist := Distributed(default_device())).announce("auto")
+    paths = _some_photos(photos.resolve(), count)
+    rates.graphs(images, dist)
+    with tempfile.TemporaryDirectory() as name:
+        rates.photos(paths, count, random_models.write(Path(name)), dist)
+
+
 app()

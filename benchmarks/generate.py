@@ -120,7 +120,8 @@ def directions(count: int, width: int = 768) -> np.ndarray:
 def text(out: Path) -> None:
     """A `text.h5` for the vocabulary of `vg150`."""
     with h5py.File(out, "w") as file:
-        card = {"model": "made/up", "revision": "0", "name_prompts": [], "predicate_prompts": []}
+        card = {"model": "made/up", "revision": "0"}
+        card |= {"name_prompts": ["{}"], "predicate_prompts": ["{}"]}
         files.put(file, names=directions(NAMES), predicates=directions(PREDICATES), provenance=card)
 
 
