@@ -321,6 +321,7 @@ stages:
       - ovsgt/data/seen.py
       - ovsgt/decoding/counts.py
       - ovsgt/decoding/decoder.py
+      - ovsgt/decoding/joint_names.py
       - ovsgt/decoding/new_words.py
       - ovsgt/decoding/objects.py
       - ovsgt/decoding/params.py

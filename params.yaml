@@ -8,6 +8,7 @@ data:
   split_seed: 0
   max_names: null                 # Keep the N most frequent in train; null keeps all.
   max_predicates: null
+  min_uses: null                  # Leave out rarer words. null is 10 for raw Visual Genome, else 0.
   exclude_predicates: []
   photo_share: 1.0                # Of train's photos. The other images train without theirs.
 
@@ -24,8 +25,8 @@ box_head:                         # Learns the data's own boxes, and adds them t
   precision: auto
   width: 128
   grid: 28                        # Cells along each side of a photo. Each proposes three boxes.
-  sure_detection: 0.8             # The detector's boxes from this score on come first.
-  nms_iou: 0.55                   # Drop a box of the head that overlaps an earlier one more.
+  sure_detection: 0.85            # The detector's boxes from this score on come first.
+  nms_iou: 0.6                    # Drop a box of the head that overlaps an earlier one more.
   epochs: 7
   min_steps: 300                  # A few photos get more epochs.
   batch_size: 4
@@ -118,6 +119,8 @@ train:
 
 evaluate:
   balance: 0.8                    # Higher trades R for mR, with no retraining. Paper: 0.
+  sgcls_factor: 2.5               # Times balance, where names must be predicted,
+  sgdet_factor: 1.5               # and where boxes must be too.
   frequency_share: 0.3            # Of each probability, from train's name counts. Paper: 0.
   tde: false                      # §3.6. Paper: true.
   new_words: regression           # How unseen predicates are scored. Paper: cosine.
@@ -126,7 +129,7 @@ evaluate:
   names_per_box: 3                # That a detection may stand under. Paper: 1.
   same_name_iou: 0.3              # Two boxes of one name that overlap more are one object.
   vote_iou: 0.4                   # An object's box is a mean of those that overlap it more. Paper: 1.
-  related_names: true             # SGCls favours names that relations often have. Paper: false.
+  related_names: true             # SGCls names boxes together, for their relations. Paper: false.
   export: false                   # Write truth and predictions as JSONL to data/export.
 
 finetune:                         # Only for `ovsgt finetune`.

@@ -56,6 +56,17 @@ def test_on_the_real_dinov2_it_finds_what_the_detector_cannot(tmp_path, tiny_det
     assert ceilings[0] < 0.1 and ceilings[1] > 0.6
 
 
+@pytest.mark.parametrize("flip", [0, 0.5])
+def test_a_head_that_knows_mirrors_finds_the_same_things_in_a_mirrored_photo(tiny_dinov2, flip):
+    torch.manual_seed(0)
+    head, patches = BoxHead(head_params(tiny_dinov2, flip=flip), 8), torch.randn(8, 5, 7)
+    (corners, logits), (theirs, their_logits) = map(head.propose, [(patches,), (patches.flip(2),)])
+    mirrored = theirs[:, [2, 1, 0, 3]] * torch.tensor([-1, 1, -1, 1]) + torch.tensor([1, 0, 1, 0])
+    rows = torch.column_stack([corners, logits]), torch.column_stack([mirrored, their_logits])
+    gaps = torch.cdist(*rows, p=1).amin(dim=1)
+    assert (gaps.max() < 1e-5) == (flip > 0)
+
+
 def test_a_window_moves_patches_and_boxes_alike(tmp_path, tiny_dinov2):
     """Each patch holds its own place, so the cell at a box's centre must hold that box's."""
     data, params = read(small_demo(tmp_path)), head_params(tiny_dinov2, grid=200, width=2, crop=0.3)

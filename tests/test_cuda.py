@@ -108,7 +108,7 @@ def test_names_context_and_relations_are_learnt_alike(headed, monkeypatch):
     monkeypatch.setattr("ovsgt.model.reader.DROPOUT", 0)  # Each device draws its own numbers.
     overrides = {"model.dropout": 0, "naming.context_epochs": 4, "train.epochs": 4}
     (ours, history), (theirs, expected) = (headed.train(overrides, dist) for dist in (GPU, CPU))
-    batch = headed.dataset.nodes(headed.dataset.photos(TEST)).batch()
+    batch = headed.dataset.nodes(headed.dataset.annotations.photographed(TEST)).batch()
     with torch.no_grad():
         beliefs = ours.name(batch.to(GPU.device), detected=False).cpu()
         torch.testing.assert_close(beliefs, theirs.name(batch, detected=False), atol=0.02, rtol=0)

@@ -10,8 +10,10 @@ import torch
 
 from ovsgt.core.boxes import iou
 from ovsgt.decoding.counts import Counts
+from ovsgt.decoding.decoder import Decoder
+from ovsgt.decoding.joint_names import agree
 from ovsgt.decoding.new_words import BUDGET, NAMES_AT_MOST, TOLL, UNUSED, NewWords
-from ovsgt.decoding.objects import Names, detected_objects, given_objects
+from ovsgt.decoding.objects import Names, detected_objects
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
 from ovsgt.graphs.batch import Nodes
@@ -127,7 +129,7 @@ def test_detected_objects_are_few_best_first_and_never_doubled(workspace, networ
 
 
 def test_a_model_never_evaluated_decodes_by_the_defaults_but_for_balance():
-    defaults = settings()["evaluate"] | {"balance": 0}
+    defaults = settings()["evaluate"] | {"balance": 0, "sgcls_factor": 1, "sgdet_factor": 1}
     del defaults["export"]
     assert DecodingParams(**defaults) == DecodingParams()
 
@@ -166,21 +168,50 @@ def test_the_boxes_around_an_object_vote_on_its_corners_name_by_name(network, mo
     assert ball == ("ball", pytest.approx([0, 0, 50, 92.5]))
 
 
-def test_a_name_is_involved_by_its_relations_for_each_box():
-    counts = Counts(torch.tensor([[0, 0, 1, 3000], [0, 0, 2, 1000]]), names=3, predicates=1)
-    found = counts.involvement(torch.tensor([0.25, 0.25, 0.5]))
-    assert found.tolist() == pytest.approx([2, 1.5, 0.25], abs=0.01)
+def test_boxes_agree_on_the_names_that_promise_the_most_relations():
+    """Box 0's second name relates to box 1's second. Box 2 has no edge, and box 3 a given name."""
+    chances = torch.tensor([[0.55, 0.45], [0.5, 0.5], [0.6, 0.4], [1, 0]])
+    subjects, objects = torch.tensor([[0, 1, 7], [2, 3, 3]])
+    assert agree(chances, subjects, objects, torch.tensor([0.1, 0.9, 1])).tolist() == [1, 1, 0, 0]
+    assert agree(chances, subjects, objects, torch.tensor([0.9, 0.1, 1])).tolist() == [0, 0, 0, 0]
 
 
-def test_a_given_box_takes_the_name_that_is_worth_most_at_its_own_score(
-    workspace, network, monkeypatch
-):
-    nodes, worth = workspace.dataset.nodes(np.array([0])), torch.ones(len(network.names))
-    beliefs = torch.zeros(len(nodes.boxes), len(worth))
-    beliefs[:, 0], beliefs[:, 1], worth[1] = 0.5, 0.25, 3
+@torch.no_grad()
+def test_given_boxes_that_are_named_together_get_more_names_right(workspace, network, monkeypatch):
+    """The namer slightly prefers a wrong name, and the relations tell the right one."""
+    dataset, names = workspace.dataset, names_of(network)
+    nodes, true = dataset.nodes(images := np.arange(21)), dataset.true_labels(images)
+    rows, beliefs = np.arange(len(true)), torch.zeros(len(true), len(network.names))
+    wrong = (true + np.random.default_rng(0).integers(1, beliefs.shape[1], len(true))) % len(
+        network.names
+    )
+    beliefs[rows, true], beliefs[rows, wrong] = 0.49, 0.51
     monkeypatch.setattr(network, "name", lambda *_: beliefs)
-    objects = given_objects(network, nodes, np.full(len(beliefs), -1), names_of(network), worth)
-    assert {*objects.labels.tolist()} == {1} and {*objects.scores.tolist()} == {0.25}
+    labels = np.where(rows % 3 == 0, true, -1)
+
+    def named(predicates, **params):
+        scorer = PredicateScorer(
+            network, predicates, network.predicates[:0], DecodingParams(**params)
+        )
+        return Decoder(scorer).given(nodes, labels, names)
+
+    alone, together = (named(network.card.predicates, related_names=on) for on in (False, True))
+    assert alone.labels.tolist() == np.where(labels < 0, wrong, true).tolist()
+    right = together.labels.numpy() == true
+    assert right[labels >= 0].all() and right[labels < 0].mean() > 0.3
+    expected = np.where(labels >= 0, 1, np.where(right, 0.49, 0.51))
+    np.testing.assert_allclose(together.scores, expected, rtol=1e-6)
+    assert named(network.card.predicates[:1]).labels.equal(together.labels)
+
+
+def test_each_task_has_its_own_balance_and_the_display_none():
+    params = DecodingParams(balance=0.5, sgcls_factor=3, sgdet_factor=2)
+    assert [params.for_task(task).balance for task in ("predcls", "sgcls", "sgdet")] == [
+        0.5,
+        1.5,
+        1,
+    ]
+    assert params.for_display().for_task("sgcls").balance == 0
 
 
 def test_the_display_has_each_thing_once_under_a_name_that_it_is_sure_of(network, monkeypatch):

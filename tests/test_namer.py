@@ -45,7 +45,7 @@ def test_calibration_undoes_a_namer_s_overconfidence(workspace, network):
     dataset, rash = workspace.dataset, deepcopy(network)
     for weight in rash.namer.appearance.objectness.parameters():
         weight *= 100
-    images = dataset.photos(VALIDATION)
+    images = dataset.annotations.photographed(VALIDATION)
     batch, truth = labelled(dataset, dataset.detected(images), rash.card.names)
 
     def loss():
@@ -60,7 +60,7 @@ def test_calibration_undoes_a_namer_s_overconfidence(workspace, network):
 
 def test_training_meets_the_graphs_that_sgdet_does(workspace, network):
     chosen, named = training_graphs(network, workspace.dataset, ChoiceParams(), CPU)
-    graphs = chosen.detected(chosen.photos(TRAIN))
+    graphs = chosen.detected(chosen.annotations.photographed(TRAIN))
     with torch.no_grad():
         tested = workspace.evaluator(network).predictor("sgdet", graphs).objects
     torch.testing.assert_close(

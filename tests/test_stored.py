@@ -16,9 +16,10 @@ from ovsgt.core.scenes import Annotations
 from ovsgt.data import seen
 from ovsgt.data.formats.jsonl import read_records, read_scenes
 from ovsgt.detection.passes import PhotoPass
-from ovsgt.model.folder import FORMAT_VERSION, locate
+from ovsgt.model.folder import FORMAT_VERSION
 from ovsgt.prediction.given import given_boxes
 from ovsgt.prediction.model import Request
+from ovsgt.runtime import hub
 
 STORED = Path(__file__).parent / "stored"
 
@@ -72,9 +73,10 @@ def test_version_3_keeps_its_settings_and_knows_its_images():
     assert seen.among(seen.marks(data, [""]), seen.read(folder)).all()
 
 
-def test_version_4_keeps_its_box_head_and_its_learnt_namer():
+@pytest.mark.parametrize("version", range(4, FORMAT_VERSION + 1))
+def test_a_stored_model_keeps_its_box_head_and_its_learnt_namer(version):
     """Its frozen models are tiny and random, and lie in the folder."""
-    folder = STORED / "model-v4-head"
+    folder = STORED / f"model-v{version}-head"
     model, stored = (
         ovsgt.load(folder, precision="fp32"),
         json.loads((folder / "sees.json").read_text()),
@@ -88,11 +90,15 @@ def test_version_4_keeps_its_box_head_and_its_learnt_namer():
     assert {item.label: item.score for item in named} == pytest.approx(stored["names"], rel=0.02)
 
 
-def test_version_2_finds_its_own_detector(tmp_path):
+def test_version_2_finds_its_own_detector(tmp_path, tiny_detr):
     shutil.copytree(STORED / "model-v2", tmp_path, dirs_exist_ok=True)
-    (tmp_path / "detector").mkdir()
-    card = ovsgt.load(tmp_path).card
-    assert locate(tmp_path, card, card.detector) == str(tmp_path / "detector")
+    shutil.copytree(tiny_detr, tmp_path / "detector")
+    card = json.loads((tmp_path / "model.json").read_text())
+    card["detector"] |= {"model": "gone", "revision": hub.revision(str(tiny_detr))}
+    (tmp_path / "model.json").write_text(json.dumps(card))
+    source = ovsgt.load(tmp_path).frozen.source
+    assert len(source(PhotoPass(lambda: Image.new("RGB", (64, 48)))).scores)
+    assert source.params.model == str(tmp_path / "detector")
 
 
 def test_the_shipped_model_is_small_and_knows_who_rides_whom():

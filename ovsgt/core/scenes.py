@@ -106,6 +106,11 @@ class Annotations(Scenes):
         """The images of one split."""
         return np.flatnonzero(self.splits == split)
 
+    def photographed(self, split: int) -> np.ndarray:
+        """A split's images that have a photo and a box."""
+        has_boxes = np.diff(self.box_offsets) > 0
+        return np.flatnonzero(self.has_photo & has_boxes & (self.splits == split))
+
 
 def share_vocabulary(parts: Sequence[Scenes]) -> list[Scenes]:
     """Give all parts the same sorted names and predicates."""

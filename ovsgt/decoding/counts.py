@@ -29,14 +29,6 @@ class Counts:
         rows = torch.searchsorted(self.pairs, pairs).clamp(max=len(self.pairs) - 1)
         return torch.where((self.pairs[rows] == pairs) & (objects >= 0), rows, -1)
 
-    def involvement(self, commonness: Tensor) -> Tensor:
-        """How many relations an object of each name is in [V], where the mean object has 1.
-
-        `commonness` [V] is each name's share of train's boxes.
-        """
-        ends = (self.by_subject + self.by_object)[:-1].sum(dim=1)
-        return (ends + SMOOTHING) / (commonness * ends.sum() + SMOOTHING)
-
     def probabilities(self, subjects: Tensor, objects: Tensor) -> Tensor:
         """p(predicate | both names) [E, P], falling back on each name alone."""
 

@@ -1,6 +1,7 @@
 """From boxes to ranked relations: the one path that evaluation and prediction share."""
 
 from collections.abc import Sequence
+from functools import cached_property
 
 import numpy as np
 
@@ -17,10 +18,18 @@ class Decoder:
     def __init__(self, scorer: PredicateScorer) -> None:
         self.scorer, self.network, self.params = scorer, scorer.network, scorer.params
 
+    @cached_property
+    def _trained(self) -> PredicateScorer:
+        """It scores the trained predicates, so that no name depends on those that are offered."""
+        network = self.network
+        return PredicateScorer(
+            network, network.card.predicates, network.predicates[:0], self.params
+        )
+
     def given(self, nodes: Nodes, labels: np.ndarray, names: Names) -> Objects:
         """Given boxes, with `labels` [N] that index the `names`, or -1."""
-        worth = self.scorer.counts.involvement(self.network.namer.prior.softmax(dim=0))
-        return given_objects(self.network, nodes, labels, names, worth**self.params.related_names)
+        scorer = self._trained if self.params.related_names else None
+        return given_objects(self.network, nodes, labels, names, scorer)
 
     def detected(
         self, nodes: Nodes, classes: np.ndarray, class_names: Sequence[str], names: Names

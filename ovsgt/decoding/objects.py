@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 
+from ovsgt.decoding.joint_names import choose_names
+from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.graphs.batch import Batch, Nodes
 from ovsgt.graphs.choice import ChoiceParams, choose
 from ovsgt.model.network import Network
@@ -51,22 +52,25 @@ class Objects:
 
 
 def given_objects(
-    network: Network, nodes: Nodes, labels: np.ndarray, names: Names, worth: Tensor
+    network: Network,
+    nodes: Nodes,
+    labels: np.ndarray,
+    names: Names,
+    scorer: PredicateScorer | None = None,
 ) -> Objects:
     """Given boxes, with `labels` [N]. The namer names those whose label is -1.
 
-    In that choice, a trained name's probability counts by its `worth` [V].
+    Each gets its likeliest name, or with a `scorer` the one that is best for its relations.
     """
     batch = nodes.batch().to(network.device)
     indices = torch.from_numpy(labels).to(network.device).long()
-    scores = torch.ones_like(batch.confidence)
-    if (labels < 0).any():
-        beliefs = names.beliefs(network, batch, detected=False)
-        worth = F.pad(worth, (0, len(names.words) - len(worth)), value=1)
-        named = (beliefs * worth).where(names.offered, -1).argmax(dim=1)
-        scores = torch.where(indices < 0, beliefs.gather(1, named[:, None])[:, 0], scores)
-        indices = torch.where(indices < 0, named, indices)
-    return Objects(nodes, batch, indices, scores)
+    if (labels >= 0).all():
+        return Objects(nodes, batch, indices, torch.ones_like(batch.confidence))
+    beliefs = names.beliefs(network, batch, detected=False).where(names.offered, -1)
+    known = indices[:, None] == torch.arange(len(names.words), device=network.device)
+    beliefs = beliefs.where(indices[:, None] < 0, 2.0 * known - 1)
+    named = choose_names(scorer, nodes, beliefs, names.vectors) if scorer else beliefs.argmax(dim=1)
+    return Objects(nodes, batch, named, beliefs.gather(1, named[:, None])[:, 0])
 
 
 def detected_objects(

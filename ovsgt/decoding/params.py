@@ -10,12 +10,19 @@ from ovsgt.graphs.choice import ChoiceParams
 @params
 class DecodingParams(ChoiceParams):
     balance: Weight = 0
+    sgcls_factor: Weight = 1
+    sgdet_factor: Weight = 1
     frequency_share: Share = 0.3
     related_names: bool = True
     tde: bool = False
     new_words: Literal["regression", "cosine"] = "regression"
     novelty: float = 0
     min_score: Weight = 0
+
+    def for_task(self, task: str) -> Self:
+        """With the `balance` of "predcls", "sgcls" or "sgdet"."""
+        factors = {"predcls": 1, "sgcls": self.sgcls_factor, "sgdet": self.sgdet_factor}
+        return replace(self, balance=self.balance * factors[task], sgcls_factor=1, sgdet_factor=1)
 
     def for_display(self) -> Self:
         """What `predict` shows by default: each thing once, and scores that are probabilities.

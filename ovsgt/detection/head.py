@@ -24,6 +24,7 @@ class HeadParams(BackboneParams):
     grid: Count
     nms_iou: Share
     sure_detection: Share
+    flip: Share = 0  # The share of its training photos that are mirrored.
 
 
 @params
@@ -55,7 +56,7 @@ class BoxHead(nn.Module):
     def __init__(self, params: HeadParams, channels: int) -> None:
         """`channels` is the width of the backbone's maps, all together."""
         super().__init__()
-        width = params.width
+        width, self.knows_mirrors = params.width, params.flip > 0
         self.project, self.position = nn.Linear(channels, width), nn.Linear(2, width)
         self.blocks = nn.Sequential(*(Block(width, d) for d in DILATIONS), nn.LayerNorm(width))
         self.hidden = nn.Sequential(nn.Linear(width, 2 * width), nn.GELU())
@@ -68,6 +69,7 @@ class BoxHead(nn.Module):
         self.steps = nn.Buffer(steps, persistent=False)
         self.cells = nn.Buffer(cells, persistent=False)  # [g, g, 2] the x and y of their centres
         self.sizes = nn.Buffer(torch.tensor(SIZES)[:, None], persistent=False)
+        self.views = nn.Buffer(torch.tensor([[0.0, 0, 1, 1], [1, 0, 0, 1]]), persistent=False)
 
     def load(self, weights: Arrays) -> None:
         self.load_state_dict({name: torch.from_numpy(weight) for name, weight in weights.items()})
@@ -90,6 +92,21 @@ class BoxHead(nn.Module):
             centre = self.cells[:, :, None] + self.sizes * shift / 2
             half = self.sizes * scale.clamp(max=4).exp() / 2
             return torch.cat([centre - half, centre + half], dim=4).flatten(1, 3), logits.flatten(1)
+
+    def propose(self, output: Output) -> tuple[Tensor, Tensor]:
+        """One photo's corners [A, 4] and logits [A].
+
+        A head that learnt from mirror images gives the mean of what it finds in both views.
+        """
+        views = self.views[: 1 + self.knows_mirrors]
+        corners, logits = self([output] * len(views), views)
+        if not self.knows_mirrors:
+            return corners[0], logits[0]
+        twins = torch.arange(logits.shape[1], device=logits.device)
+        twins = twins.view(*self.cells.shape[:2], -1).flip(1).flatten()
+        x1, y1, x2, y2 = corners[1, twins].unbind(dim=1)
+        unmirrored = torch.stack([1 - x2, y1, 1 - x1, y2], dim=1)
+        return (corners[0] + unmirrored) / 2, (logits[0] + logits[1, twins]) / 2
 
     def _resample(self, maps: Output, window: Tensor) -> Tensor:
         """A window's projected patches [g, g, D], by linear interpolation along each axis."""

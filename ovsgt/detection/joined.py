@@ -44,18 +44,18 @@ class JoinedSource(BoxSource):
     @cached_property
     def _key(self) -> tuple[object, ...]:
         weights = [weight.cpu().numpy().tobytes() for weight in self.head.state_dict().values()]
-        settings = self.head_params.grid, self.head_params.nms_iou, self.head_params.sure_detection
+        head = self.head_params
+        settings = head.grid, head.nms_iou, head.sure_detection, head.flip
         own = self.backbone.key, files.digest(weights), settings, logic_digest(__name__)
         return self.detector.key(""), *own
 
     @torch.no_grad()
     def find(self, output: Output) -> tuple[Tensor, Tensor, Tensor]:
         """The head's own boxes, which have no classes."""
-        device = self.backbone.device
-        with autocast(self.backbone.params.precision, device):
-            corners, logits = self.head([output], torch.tensor([[0.0, 0, 1, 1]], device=device))
-        order = logits[0].argsort(descending=True, stable=True)[:CANDIDATES]
-        return corners[0, order].clamp(0, 1), logits[0, order].sigmoid(), torch.full_like(order, -1)
+        with autocast(self.backbone.params.precision, self.backbone.device):
+            corners, logits = self.head.propose(output)
+        order = logits.argsort(descending=True, stable=True)[:CANDIDATES]
+        return corners[order].clamp(0, 1), logits[order].sigmoid(), torch.full_like(order, -1)
 
     def look(self, photo: PhotoPass) -> tuple[Tensor, Tensor, Tensor]:
         """The detector's sure boxes, then the head's that repeat no earlier box."""

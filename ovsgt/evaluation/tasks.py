@@ -12,6 +12,7 @@ from ovsgt.decoding.objects import Names, Objects
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.encoders.text import TextEmbeddings
+from ovsgt.evaluation.labels import TASKS
 from ovsgt.evaluation.metrics import MISSED, PAPER_TOP
 from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.model.network import Network
@@ -38,9 +39,12 @@ class Predictor:
             text.predicates[words.lookup(data.predicates, card.predicates) < 0]
         )
         self.dataset = dataset
-        self.decoder = Decoder(
-            PredicateScorer(network, data.predicates, embeddings, params, unused)
-        )
+        self.decoders = {
+            task: Decoder(
+                PredicateScorer(network, data.predicates, embeddings, params.for_task(task), unused)
+            )
+            for task in TASKS
+        }
         new = np.flatnonzero(words.lookup(data.names, card.names) < 0)
         others = [data.names[n] for n in new]
         offered = card.names if card.text_columns is None else data.names
@@ -54,7 +58,7 @@ class Predictor:
     def __call__(
         self, task: str, graphs: np.ndarray, top: int | None = MISSED, per_pair: int = PAPER_TOP
     ) -> Prediction:
-        dataset, decoder, nodes = self.dataset, self.decoder, self.dataset.nodes(graphs)
+        dataset, decoder, nodes = self.dataset, self.decoders[task], self.dataset.nodes(graphs)
         if task == "predcls":
             objects = decoder.given(nodes, self.from_data[dataset.true_labels(graphs)], self.names)
         elif task == "sgcls":

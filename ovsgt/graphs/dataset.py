@@ -19,7 +19,7 @@ from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.build import Graphs
 from ovsgt.runtime import files
 
-CPU_CHUNK_EDGES, GPU_CHUNK_EDGES = 10_000, 200_000
+CPU_CHUNK_EDGES, GPU_CHUNK_EDGES = 10_000, 100_000
 
 
 class Detected(NamedTuple):
@@ -83,13 +83,6 @@ class GraphDataset:
             np.full(len(other.boxes), -1, np.int16),
         )
         return other
-
-    def photos(self, split: int) -> np.ndarray:
-        """A split's images that have a photo and a box."""
-        data = self.annotations
-        return np.flatnonzero(
-            self.has_photo & (data.splits == split) & (np.diff(data.box_offsets) > 0)
-        )
 
     def image_of(self, graphs: np.ndarray) -> np.ndarray:
         return graphs % len(self.annotations)

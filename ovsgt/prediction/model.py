@@ -3,7 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +23,7 @@ from ovsgt.data.formats.records import Object, Relation
 from ovsgt.data.photos import as_photo
 from ovsgt.decoding.decoder import Decoder
 from ovsgt.decoding.objects import Names, Objects
+from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.decoding.settings import read_settings
 from ovsgt.encoders.text import TextParams
@@ -90,7 +91,7 @@ class Model:
             Cache(platformdirs.user_cache_path("ovsgt")),
             trim=True,
         )
-        self._last_decoder: tuple[object, Decoder] | None = None
+        self._decoder = lru_cache(maxsize=3)(self._new_decoder)
 
     @property
     def predicates(self) -> list[str]:
@@ -167,9 +168,10 @@ class Model:
         cache: Cache | None = None,
     ) -> SceneGraph:
         """`predict` on checked arguments. A `cache` keeps the frozen models' work on the photo."""
-        decoder, visible = self.decoder(request), photo if self.card.knows_photos else None
+        task = "sgdet" if not given else "predcls" if (given.labels >= 0).all() else "sgcls"
+        decoder, visible = self.decoder(request, task), photo if self.card.knows_photos else None
         names = self.names(request, given.names if given else [])
-        if given and (visible or (given.labels >= 0).all()):
+        if given and (visible or task == "predcls"):
             size, certain = given.sizes[0].tolist(), np.ones(len(given.boxes), np.float32)
             rows = self.frozen.describe(visible, given.boxes, cache) if visible else None
             nodes = self._nodes(size, given.boxes, certain, rows)
@@ -202,26 +204,23 @@ class Model:
         new = [word for word in dict.fromkeys([*offered, *given]) if word not in trained]
         return Names.of(self.network, new, self._embed(new, self.card.text.name_prompts), offered)
 
-    def decoder(self, request: Request) -> Decoder:
-        """The last one is remembered, since a long list of predicates takes time to prepare."""
+    def decoder(self, request: Request, task: str = "sgdet") -> Decoder:
+        """The last few are remembered, since a long list of predicates takes time to prepare."""
         asked: dict[str, Any] = {"balance": request.balance, "min_score": request.min_score}
         params = replace(
-            self.settings if request.top else self.settings.for_display(),
+            self.settings.for_task(task) if request.top else self.settings.for_display(),
             **{name: value for name, value in asked.items() if value is not None},
         )
-        key = request.predicates, params
-        if self._last_decoder is None or self._last_decoder[0] != key:
-            predicates = self.predicates
-            if request.predicates is not None:
-                predicates = words.vocabulary(request.predicates, "predicates")
-            if not predicates:
-                raise InputError("predicates: the list is empty; give at least one phrase")
-            trained = set(self.card.predicates)
-            new = [predicate for predicate in predicates if predicate not in trained]
-            embeddings = self._embed(new, self.card.text.predicate_prompts)
-            scorer = PredicateScorer(self.network, predicates, embeddings, params)
-            self._last_decoder = key, Decoder(scorer)
-        return self._last_decoder[1]
+        return self._decoder(request.predicates, params)
+
+    def _new_decoder(self, asked: tuple[str, ...] | None, params: DecodingParams) -> Decoder:
+        predicates = self.predicates if asked is None else words.vocabulary(asked, "predicates")
+        if not predicates:
+            raise InputError("predicates: the list is empty; give at least one phrase")
+        trained = set(self.card.predicates)
+        new = [predicate for predicate in predicates if predicate not in trained]
+        embeddings = self._embed(new, self.card.text.predicate_prompts)
+        return Decoder(PredicateScorer(self.network, predicates, embeddings, params))
 
     def _embed(self, phrases: Sequence[str], prompts: Sequence[str]) -> Tensor:
         rows = np.array(self._words.embed(phrases, prompts), dtype=np.float32)

@@ -1,6 +1,6 @@
 """Training the box head on a data set's own boxes, whatever their names."""
 
-from dataclasses import fields
+from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
@@ -30,7 +30,6 @@ LEAST_VISIBLE = 0.3  # The share of a true box that a crop must show.
 class BoxHeadParams(HeadParams, ShortLoopParams):
     enabled: bool
     crop: Share
-    flip: Share
     seed: Natural
 
 
@@ -38,8 +37,7 @@ class BoxExamples(Examples):
     """Random windows of the training photos. They crop and mirror the patches, not the pixels."""
 
     def __init__(self, data: Annotations, passes: Passes, params: BoxHeadParams) -> None:
-        usable = data.has_photo & (data.splits == TRAIN) & (np.diff(data.box_offsets) > 0)
-        images = np.flatnonzero(usable)
+        images = data.photographed(TRAIN)
         loop = params.loop(len(images), params.seed, params.precision)
         super().__init__(images, loop, passes.dist)
         self.params, self.offsets = params, data.box_offsets
@@ -130,7 +128,8 @@ def train_head(
     rows, offsets = ragged.take(data.box_offsets, examples.images)
     digests = [passes.photos.digests[photo] for photo in examples.photos[examples.images]]
     truth = digests, offsets.tobytes(), examples.corners[rows].tobytes()
-    key = files.digest([params, backbone.key, logic_digest(__name__), truth])
+    recipe = replace(params, nms_iou=1, sure_detection=1)  # These only say how its boxes are used.
+    key = files.digest([recipe, backbone.key, logic_digest(__name__), truth])
     weights = dist.gather(passes.cache.get(key))[0] or learn()  # All train, or none.
     passes.cache.put(key, weights)
     own = {field.name: getattr(params, field.name) for field in fields(HeadParams)}

@@ -65,7 +65,7 @@ def training_graphs(
 
     Without `params`, a photo's detected graph joins all its boxes, as in the paper.
     """
-    images = dataset.photos(TRAIN)
+    images = dataset.annotations.photographed(TRAIN)
     detected = dataset.detected(images)
     if params is None or not len(images):
         return dataset, name_boxes(network, dataset, np.concatenate([images, detected]), dist)

@@ -8,8 +8,9 @@ from typing import Annotated, NamedTuple
 import numpy as np
 import torch
 from pydantic import Field
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
+from torch.nn.utils import parametrize
 
 from ovsgt.core import ragged, words
 from ovsgt.core.params import Count, Natural, params
@@ -21,6 +22,7 @@ from ovsgt.model.namer import Calibration, Evidence
 from ovsgt.model.network import Network
 from ovsgt.model.reader import HEADS
 from ovsgt.model.unimp import gather
+from ovsgt.runtime.device import autocast
 from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.context import ContextExamples, ContextObjective
 from ovsgt.training.examples import ExampleParams, augment
@@ -79,7 +81,7 @@ class AppearanceExamples(Examples):
         train: ExampleParams,
         dist: Distributed,
     ) -> None:
-        images = dataset.photos(TRAIN)
+        images = dataset.annotations.photographed(TRAIN)
         super().__init__(images, params.loop(len(images), train.seed, train.precision), dist)
         decay = params.weight_decay * DECAY_STEPS / (self.steps * self.loop.epochs)
         self.loop = replace(self.loop, weight_decay=decay)
@@ -95,6 +97,18 @@ class AppearanceExamples(Examples):
         batch = augment(batch, random.random(len(graphs)) < self.train.flip, self.train, random)
         kept = random.random((len(graphs), self.width), np.float32) >= self.dropout
         return batch, truth, torch.from_numpy(kept) / (1 - self.dropout)
+
+
+class SharedWeights(nn.Module):
+    """Adds a map of each name's text to its own weights, so that "zebra" learns from "horse"."""
+
+    def __init__(self, names: Tensor, width: int) -> None:
+        super().__init__()
+        self.names, self.project = names, nn.Linear(names.shape[1], width, bias=False)
+
+    def forward(self, own: Tensor) -> Tensor:
+        with autocast("fp32", own.device):
+            return own + self.project(self.names)
 
 
 class AppearanceObjective(Objective):
@@ -126,7 +140,7 @@ def _measure(network: Network, dataset: GraphDataset) -> None:
     data, appearance = dataset.annotations, network.namer.appearance
     labels = words.lookup(data.names, network.card.names)[data.take(data.split(TRAIN)).labels]
     network.namer.prior.copy_(torch.from_numpy(np.log(np.bincount(labels) / len(labels))))
-    rows = dataset.features(_sample(dataset.photos(TRAIN)))
+    rows = dataset.features(_sample(data.photographed(TRAIN)))
     spread, mean = torch.std_mean(network.visual(torch.from_numpy(rows)), dim=0, correction=0)
     appearance.mean.copy_(mean)
     appearance.spread.copy_(spread.clamp(min=spread.mean()) + 1e-3)
@@ -144,7 +158,7 @@ def calibrate(network: Network, dataset: GraphDataset, images: np.ndarray) -> No
         terms.append(lambda c: truth.naming_loss(namer.text_logits(evidence, names, c)))
 
     def objectness(_: Batch, truth: Truth, evidence: Evidence) -> None:
-        entropy = torch.nn.BCEWithLogitsLoss(reduction="sum")
+        entropy = nn.BCEWithLogitsLoss(reduction="sum")
         terms.append(lambda c: entropy(namer.real(evidence, c), truth.real))
 
     for kind, add in (images, naming), (dataset.detected(images), objectness):
@@ -178,7 +192,11 @@ def fit_namer(
 ) -> None:
     _measure(network, dataset)
     examples = AppearanceExamples(dataset, network, params, train, dist)
-    fit(AppearanceObjective(network), examples, scratch / "appearance.pt", "Learning names")
+    objective, layer = AppearanceObjective(network), network.namer.appearance.names
+    shared = SharedWeights(objective.names, layer.in_features).to(network.device)
+    parametrize.register_parametrization(layer, "weight", shared)
+    fit(objective, examples, scratch / "appearance.pt", "Learning names")
+    parametrize.remove_parametrizations(layer, "weight")  # The sum stays, as a plain weight.
     if params.context_rounds:
         loop = replace(train, epochs=params.context_epochs)
         scenes = ContextExamples(dataset, network.card.names, loop, dist)

@@ -113,7 +113,7 @@ def new_network(
         predicates=split.predicates,
         triples=len(triples),
         held_out=hold_out(data.predicates, recipe.train),
-        knows_photos=bool(len(dataset.photos(TRAIN))),
+        knows_photos=bool(len(data.photographed(TRAIN))),
         namer_width=recipe.naming.width,
         text_columns=_text_columns(encoders, text),
         context_rounds=recipe.naming.context_rounds,
