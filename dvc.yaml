@@ -72,6 +72,7 @@ stages:
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
+      - ovsgt/runtime/replay.py
       - ovsgt/training/box_head.py
       - ovsgt/training/loop.py
       - stages/box_head.py
@@ -116,6 +117,7 @@ stages:
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
       - ovsgt/runtime/plugins.py
+      - ovsgt/runtime/replay.py
       - stages/common.py
       - stages/detect.py
       - stages/photos.py
@@ -165,6 +167,7 @@ stages:
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
       - ovsgt/runtime/plugins.py
+      - ovsgt/runtime/replay.py
       - stages/common.py
       - stages/encode.py
       - stages/photos.py
@@ -275,6 +278,7 @@ stages:
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
+      - ovsgt/runtime/replay.py
       - ovsgt/training/chosen.py
       - ovsgt/training/context.py
       - ovsgt/training/examples.py
@@ -368,6 +372,7 @@ stages:
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
+      - ovsgt/runtime/replay.py
       - ovsgt/viz/drawing.py
       - ovsgt/viz/scene_graph.py
       - stages/common.py

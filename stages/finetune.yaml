@@ -40,6 +40,7 @@ stages:
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
+      - ovsgt/runtime/replay.py
       - ovsgt/training/finetuning.py
       - ovsgt/training/loop.py
       - stages/common.py

@@ -11,6 +11,7 @@ from ovsgt.runtime.backbone import Backbone, Output, Resizer, as_map
 
 class ImageTower(Backbone):
     model_types = "clip", "siglip"
+    replayable_types = ("siglip",)
     is_cached = True
 
     @property
