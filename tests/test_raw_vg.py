@@ -31,7 +31,7 @@ def write(root, objects, relationships, ids=(1,)):
     (root / "scene_graphs.json").write_text(json.dumps([graph | {"image_id": n} for n in ids]))
     sizes = [{"image_id": n, "width": 400, "height": 300} for n in ids]
     (root / "image_data.json").write_text(json.dumps(sizes))
-    (root / "object_alias.txt").write_text("man,men\nmen,mens\n\nyin,yang\nyang,yin\n")
+    (root / "object_alias.txt").write_text("man,men\nmen;mens\n\nyin\tyang\nyang,yin\n")
     (root / "relationship_alias.txt").write_text("riding,is riding a\r\n", encoding="utf-8-sig")
     return root
 

@@ -64,7 +64,7 @@ def _plain(phrase: str) -> str:
 def _wording(path: Path) -> Callable[[str], str]:
     """From a phrase to its plain form's alias. A line maps its later entries to its first."""
     with open_text(path) as file:
-        lines = [[word for word in map(_plain, line.split(",")) if word] for line in file]
+        lines = [[word for word in map(_plain, re.split("[,;\t]", line)) if word] for line in file]
     aliases = {later: line[0] for line in reversed(lines) for later in line if later != line[0]}
 
     @cache
