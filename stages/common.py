@@ -5,15 +5,13 @@ import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from ovsgt.core.params import parse
 from ovsgt.project import release
 from ovsgt.project.params import sections
 from ovsgt.runtime import files
 from ovsgt.runtime.cache import Cache
-
-T = TypeVar("T")
 
 DATA = Path("data")
 ANNOTATIONS = DATA / "annotations.h5"
@@ -33,7 +31,7 @@ def section(name: str) -> dict[str, Any]:
     return sections().get(name, {})
 
 
-def read_params(cls: type[T], name: str) -> T:
+def read_params[T](cls: type[T], name: str) -> T:
     return parse(cls, section(name), name)
 
 

@@ -2,6 +2,7 @@ import os
 
 os.environ.setdefault("OMP_NUM_THREADS", "1")  # Tests run side by side.
 os.environ.setdefault("OVSGT_DEVICE", "cpu")
+os.environ["HF_HUB_ETAG_TIMEOUT"] = "300"  # No test waits longer for the Hub.
 
 import hypothesis
 import pytest

@@ -176,7 +176,9 @@ def test_one_tower_loads_from_a_whole_checkpoint_in_fp32(folder):
     load(folder).half().save_pretrained(folder)
     tower = hub.load_pretrained(hf.CLIPVisionModel, str(folder))
     assert tower.dtype == torch.float32
-    assert all(map(torch.equal, tower.parameters(), load(folder).vision_model.parameters()))
+    assert all(
+        map(torch.equal, tower.parameters(), load(folder).vision_model.parameters(), strict=True)
+    )
 
 
 def test_a_revision_is_of_the_weights_and_a_fingerprint_of_every_file(folder):

@@ -36,7 +36,7 @@ def test_the_paper_s_clip():
     name = "openai/clip-vit-base-patch32"
     try:
         hf_hub_download(name, "config.json")
-    except (errors.LocalEntryNotFoundError, errors.HfHubHTTPError):
+    except errors.LocalEntryNotFoundError, errors.HfHubHTTPError:
         pytest.skip(f"the Hub is out of reach, or refuses {name}")
     check_clip(encoder(model=name), hub.locate(name))
 

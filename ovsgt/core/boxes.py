@@ -4,26 +4,24 @@ In pixels, a box is x2 - x1 + 1 wide, as the evaluation protocol has it. For box
 the photo, give `pixel=0`, and a `least` side that keeps an empty box's ratios finite.
 """
 
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-Array = TypeVar("Array", np.ndarray, "Tensor")
-
 MATCH_IOU = 0.5
 """The overlap at which the protocol takes a predicted box for a true one."""
 
 
-def area(boxes: Array, pixel: int = 1, least: float = 0) -> Array:
+def area[Array: (np.ndarray, Tensor)](boxes: Array, pixel: int = 1, least: float = 0) -> Array:
     """[..., 4] → [...]."""
     width, height = (boxes[..., n + 2] - boxes[..., n] + pixel for n in (0, 1))
     return width.clip(min=least) * height.clip(min=least)
 
 
-def intersection(a: Array, b: Array, pixel: int = 1) -> Array:
+def intersection[Array: (np.ndarray, Tensor)](a: Array, b: Array, pixel: int = 1) -> Array:
     """The area shared by broadcastable boxes [..., 4]."""
     width, height = (
         a[..., n + 2].clip(max=b[..., n + 2]) - a[..., n].clip(min=b[..., n]) + pixel
@@ -32,7 +30,7 @@ def intersection(a: Array, b: Array, pixel: int = 1) -> Array:
     return width.clip(min=0) * height.clip(min=0)
 
 
-def iou(a: Array, b: Array, pixel: int = 1, least: float = 0) -> Array:
+def iou[Array: (np.ndarray, Tensor)](a: Array, b: Array, pixel: int = 1, least: float = 0) -> Array:
     """Intersection over union of broadcastable boxes [..., 4]."""
     shared = intersection(a, b, pixel)
     return shared / (area(a, pixel, least) + area(b, pixel, least) - shared)

@@ -1,13 +1,11 @@
 """Typed, validated params. Each class lives beside the code that it configures."""
 
 from collections.abc import Iterator
-from typing import Annotated, Any, TypeVar, cast, dataclass_transform
+from typing import Annotated, Any, cast, dataclass_transform
 
 import pydantic
 
 from ovsgt.core.errors import InputError
-
-T = TypeVar("T")
 
 Count = Annotated[int, pydantic.Field(ge=1, strict=True)]
 Natural = Annotated[int, pydantic.Field(ge=0, strict=True)]
@@ -17,14 +15,14 @@ Share = Annotated[float, pydantic.Field(ge=0, le=1)]
 
 
 @dataclass_transform(kw_only_default=True, frozen_default=True)
-def params(cls: type[T]) -> type[T]:
+def params[T](cls: type[T]) -> type[T]:
     """Make `cls` a frozen, keyword-only dataclass that checks its fields."""
     config = pydantic.ConfigDict(extra="forbid", allow_inf_nan=False)
     checked = pydantic.dataclasses.dataclass(cls, frozen=True, kw_only=True, config=config)
     return cast(type[T], checked)
 
 
-def parse(cls: type[T], values: Any, section: str) -> T:
+def parse[T](cls: type[T], values: Any, section: str) -> T:
     """Build `cls` from one section of a params file, naming the param that is wrong."""
     try:
         return pydantic.TypeAdapter(cls).validate_python(values)

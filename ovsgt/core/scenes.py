@@ -47,7 +47,7 @@ class Scenes:
         subjects, objects = np.divmod(pairs, len(self.names))
         return np.stack([subjects, predicates, objects, counts], axis=1)
 
-    def take(self, images: np.ndarray) -> "Scenes":
+    def take(self, images: np.ndarray) -> Scenes:
         """Some of the images, in the order given."""
         boxes, box_offsets = ragged.take(self.box_offsets, images)
         relations, relation_offsets = ragged.take(self.relation_offsets, images)

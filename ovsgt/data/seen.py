@@ -66,7 +66,7 @@ def read(*folders: str | Path) -> np.ndarray:
     for path in filter(Path.exists, (Path(folder, FILE) for folder in folders)):
         try:
             parts.append(np.load(path).astype(np.uint64))
-        except (ValueError, EOFError):
+        except ValueError, EOFError:
             raise InputError(f"{path}: damaged; restore it with the rest of its folder") from None
     return merge(*parts)
 

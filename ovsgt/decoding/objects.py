@@ -25,7 +25,7 @@ class Names:
     @staticmethod
     def of(
         network: Network, others: Sequence[str], embeddings: Tensor, offered: Collection[str]
-    ) -> "Names":
+    ) -> Names:
         """`embeddings` [·, T] are those of the `others`, which the network does not know."""
         every = torch.cat([network.names, embeddings.to(network.device)])
         words, wanted = [*network.card.names, *others], set(offered)

@@ -31,7 +31,7 @@ def read_settings(folder: Path) -> DecodingParams:
     try:
         stored = json.loads(path.read_bytes())
         weights, decoding = stored["weights"], stored["decoding"]
-    except (ValueError, LookupError, TypeError):
+    except ValueError, LookupError, TypeError:
         raise InputError(f"{path}: damaged; restore it, or delete it to use the defaults") from None
     current = weights == files.content_digest(folder / WEIGHTS)
     return parse(DecodingParams, decoding if current else {}, str(path))

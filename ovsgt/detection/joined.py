@@ -71,7 +71,7 @@ class JoinedSource(BoxSource):
         corners, scores, classes = (
             torch.cat([torch.from_numpy(theirs[sure]), ours.cpu()]) for theirs, ours in parts
         )
-        kept = torch.arange(len(scores)) < sure.sum()  # Even two that overlap: a second rider.
+        kept = torch.arange(len(scores)) < int(sure.sum())  # Even two that overlap: two riders.
         kept[nms(corners, -torch.arange(len(scores)).float(), self.head_params.nms_iou)] = True
         return corners[kept][:MAX_QUERIES], scores[kept][:MAX_QUERIES], classes[kept][:MAX_QUERIES]
 

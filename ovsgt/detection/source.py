@@ -37,7 +37,7 @@ class BoxSource(ABC):
         self.params, self.backbone = params, self.backbone_type(params, device)
 
     @property
-    def parts(self) -> list["BoxSource"]:
+    def parts(self) -> list[BoxSource]:
         """Any sources that it builds on, and then itself."""
         return [self]
 

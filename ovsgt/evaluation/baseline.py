@@ -27,7 +27,7 @@ class FrequencyBaseline:
 
     def __call__(
         self, batch: Batch, labels: np.ndarray, origins: np.ndarray
-    ) -> tuple[Batch, "BaselineScores"]:
+    ) -> tuple[Batch, BaselineScores]:
         """Score all pairs, whatever the model's pruning. Also returns that complete graph."""
         batch = batch._replace(features=batch.features[:0]).to(torch.device("cpu"))
         s, o = edges(np.empty((len(labels), 0), dtype=int), batch.offsets.numpy())

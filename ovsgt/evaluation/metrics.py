@@ -53,7 +53,7 @@ def _first_hits(truth: Scenes, ranked: Scenes) -> np.ndarray:
     worded, ranks = worded[in_reach], ranks[:, in_reach]
 
     hits = np.full((len(VARIANTS), len(true_keys)), MISSED, dtype=np.int64)
-    step = max(MAX_COMPARISONS // repeats.max(initial=1), 1)
+    step = max(MAX_COMPARISONS // int(repeats.max(initial=1)), 1)
     for start in range(0, len(worded), step):  # In order of rank, as one-to-one matching needs.
         guess, true = ragged.join(keys[worded[start : start + step]], true_keys)
         guess += start

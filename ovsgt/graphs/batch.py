@@ -24,11 +24,11 @@ class Batch(NamedTuple):
     subjects: Tensor  # [E] ascending
     objects: Tensor  # [E]
 
-    def to(self, device: torch.device, non_blocking: bool = False) -> "Batch":
+    def to(self, device: torch.device, non_blocking: bool = False) -> Batch:
         return Batch(*(tensor.to(device, non_blocking=non_blocking) for tensor in self))
 
     @staticmethod
-    def example(eigenvectors: int = 0) -> "Batch":
+    def example(eigenvectors: int = 0) -> Batch:
         """One box joined to itself, on which a feature's width can be measured."""
         first = torch.zeros(1, dtype=torch.long)
         return Batch(
@@ -56,7 +56,7 @@ class Nodes(Structure):
     features: np.ndarray  # [F, bytes]
 
     @staticmethod
-    def join(params: GraphParams, **fields: np.ndarray) -> "Nodes":
+    def join(params: GraphParams, **fields: np.ndarray) -> Nodes:
         """Build the graphs of some boxes, as the `graphs` stage does."""
         structure = build_structure(fields["boxes"], fields["offsets"], fields["sizes"], params)
         origins = ragged.positions(fields["offsets"]).astype(np.int16)
@@ -64,7 +64,7 @@ class Nodes(Structure):
 
     def take(
         self, rows: np.ndarray, offsets: np.ndarray, boxes: np.ndarray, params: GraphParams
-    ) -> "Nodes":
+    ) -> Nodes:
         """New graphs of some nodes, moved to `boxes`. A row may be taken more than once."""
         return Nodes.join(
             params,

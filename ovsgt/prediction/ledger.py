@@ -178,5 +178,5 @@ class Ledger:
             if entry.content:
                 return entry.content == files.content_digest(photo)
             return pictures.is_thumbnail_of(pictures.paths(self.folder, entry.stem)[1], photo)
-        except (InputError, OSError):
+        except InputError, OSError:
             return False

@@ -49,7 +49,7 @@ def load(
     device: str | torch.device | None = None,
     precision: Precision = "auto",
     detector: str | os.PathLike[str] | None = None,
-) -> "Model":
+) -> Model:
     """Load the shipped model, or the `folder` that the pipeline wrote.
 
     `precision` is that of the frozen models. `detector` names another source of boxes than the

@@ -27,7 +27,7 @@ OLD_TEMPLATE = "6c95f95a5376ff17"  # How the SHA-256 of 0.2.0's page.html starts
 
 
 @contextmanager
-def open_output(folder: Path, photos: Sequence[Photo], with_coco: bool) -> Iterator["Output"]:
+def open_output(folder: Path, photos: Sequence[Photo], with_coco: bool) -> Iterator[Output]:
     """Hold the folder for one run, and list what is finished however that run ends."""
     files.make_private(folder)
     with ExitStack() as stack:

@@ -50,4 +50,4 @@ def is_thumbnail_of(stored: Path, photo: Path) -> bool:
     """Allows for the rounding of another JPEG library."""
     old = np.asarray(read_photo(stored), np.int16)
     new = np.asarray(Image.open(io.BytesIO(thumbnail(read_photo(photo)))), np.int16)
-    return old.shape == new.shape and abs(old - new).max() <= 8
+    return old.shape == new.shape and int(abs(old - new).max()) <= 8

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import torch
@@ -18,8 +18,6 @@ from tqdm import tqdm
 from ovsgt.core.errors import InputError
 from ovsgt.runtime.device import Precision, announce, default_device, requested_device
 from ovsgt.runtime.progress import progress
-
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -54,14 +52,14 @@ class Distributed:
             return array
         return self.sum(torch.from_numpy(array).to(self.device)).cpu().numpy()
 
-    def gather(self, value: T) -> list[T]:
+    def gather[T](self, value: T) -> list[T]:
         """Every process's value, in order of rank. Also serves as a barrier."""
         values = [value] * self.world_size
         if self.world_size > 1:
             distributed.all_gather_object(values, value)
         return values
 
-    def progress(self, items: Iterable[T] | None, label: str, **options: Any) -> "tqdm[T]":
+    def progress[T](self, items: Iterable[T] | None, label: str, **options: Any) -> tqdm[T]:
         return progress(items, label, shown=self.is_main, **options)
 
     def announce(self, precision: Precision) -> None:

@@ -11,14 +11,12 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import h5py
 import numpy as np
 
 from ovsgt.core.errors import InputError
-
-T = TypeVar("T")
 
 
 @contextmanager
@@ -153,7 +151,7 @@ def save(path: Path, table: Any) -> None:
         put(file, **vars(table))
 
 
-def load(path: Path, cls: type[T]) -> T:
+def load[T](path: Path, cls: type[T]) -> T:
     """Read a dataclass from HDF5."""
     fields = dataclasses.fields(cls)  # type: ignore[arg-type]
     with h5py.File(path) as file:

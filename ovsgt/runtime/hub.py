@@ -196,7 +196,7 @@ def _explained(name: str) -> Iterator[None]:
             f"model {name} could not be loaded: there is no folder {folder}, and the Hub shows no "
             "such model; correct the name, or run `hf auth login` if it is private or gated"
         ) from None
-    except (errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled, httpx.HTTPError):
+    except errors.LocalEntryNotFoundError, errors.OfflineModeIsEnabled, httpx.HTTPError:
         raise ModelError(
             f"model {name} could not be loaded: there is no folder {folder}, and neither the cache "
             f"nor the Hub gave a copy; restore the folder, or run `ovsgt fetch {name}` where the "

@@ -1,15 +1,13 @@
 """Progress bars: only for slow work, and only on a terminal."""
 
 from collections.abc import Iterable
-from typing import Any, TypeVar
+from typing import Any
 
 from tqdm import tqdm
 
-T = TypeVar("T")
 
-
-def progress(
+def progress[T](
     items: Iterable[T] | None, label: str, *, shown: bool = True, **options: Any
-) -> "tqdm[T]":
+) -> tqdm[T]:
     disable = None if shown else True  # None asks whether stderr is a terminal.
     return tqdm(items, label, disable=disable, delay=2, leave=False, mininterval=0.5, **options)

@@ -49,7 +49,7 @@ class Truth(NamedTuple):
     shares: Tensor  # [M] one over the number of the node's pairs
     real: Tensor  # [N] whether a node covers any annotated box
 
-    def to(self, device: torch.device, non_blocking: bool = False) -> "Truth":
+    def to(self, device: torch.device, non_blocking: bool = False) -> Truth:
         return Truth(*(tensor.to(device, non_blocking=non_blocking) for tensor in self))
 
     def naming_loss(self, logits: Tensor) -> Tensor:

@@ -27,7 +27,7 @@ class Commitments:
     text: Pretrained
 
     @staticmethod
-    def of(card: Card) -> "Commitments":
+    def of(card: Card) -> Commitments:
         return Commitments(card.model, card.graph, card.text)
 
     def by_param(self) -> dict[str, tuple[object, object]]:

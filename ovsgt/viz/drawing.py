@@ -161,7 +161,7 @@ class Branch:
     depth: int
     row: int
     relation: Relation | None = None
-    parent: "Branch | None" = None
+    parent: Branch | None = None
 
 
 def forest(relations: list[Relation]) -> list[Branch]:

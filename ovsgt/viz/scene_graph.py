@@ -29,7 +29,7 @@ class SceneGraph:
     photo: Image.Image | None = field(default=None, compare=False)
 
     @classmethod
-    def from_record(cls, record: Record, photo: Image.Image | None = None) -> "SceneGraph":
+    def from_record(cls, record: Record, photo: Image.Image | None = None) -> SceneGraph:
         size = record.width or 0, record.height or 0
         return cls(record.image, *size, record.objects, record.relations, photo)
 
@@ -46,7 +46,7 @@ class SceneGraph:
         """The record of the project's JSONL format."""
         return msgspec.json.decode(msgspec.json.encode(self.to_record()))
 
-    def to_pandas(self) -> "pandas.DataFrame":
+    def to_pandas(self) -> pandas.DataFrame:
         """One row a relation."""
         import pandas
 
@@ -55,7 +55,7 @@ class SceneGraph:
         rows = [(s.label, r.predicate, o.label, r.score, s.box, o.box) for s, r, o in ends]
         return pandas.DataFrame(rows, columns=columns)
 
-    def to_networkx(self) -> "networkx.MultiDiGraph":
+    def to_networkx(self) -> networkx.MultiDiGraph:
         """Nodes, indices into `objects`, have label, box and score; edges, predicate and score."""
         import networkx
 

@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
-from typing import Annotated, Any, TypeVar
+from typing import Annotated, Any
 
 import msgspec
 import numpy as np
@@ -15,8 +15,6 @@ from ovsgt.core.errors import InputError
 from ovsgt.core.scenes import Scenes
 from ovsgt.data.formats import placement
 from ovsgt.runtime.files import open_text
-
-T = TypeVar("T")
 
 MAX_OBJECTS = 1000
 Pixel = Annotated[float, msgspec.Meta(gt=-1e7, lt=1e7)]
@@ -46,7 +44,7 @@ class Record(msgspec.Struct, kw_only=True, gc=False):
     relations: list[Relation] = []
 
 
-def decode(text: str, shape: type[T], where: object) -> T:
+def decode[T](text: str, shape: type[T], where: object) -> T:
     """Parse JSON of a given shape. Unknown keys are passed over, and 3.0 serves for 3."""
     try:
         return msgspec.json.decode(text, type=shape, strict=False)
