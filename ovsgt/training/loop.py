@@ -2,6 +2,7 @@
 
 import io
 import math
+import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from copy import deepcopy
@@ -206,6 +207,8 @@ def fit(
         batch_size=None,
         sampler=todo,
         num_workers=dist.workers,
+        # A worker that is not forked would import torch again, and get its own copy of the data.
+        multiprocessing_context="fork" if dist.workers and sys.platform == "linux" else None,
         pin_memory=device.type == "cuda",
         generator=torch.Generator(),
     )
