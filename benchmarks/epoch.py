@@ -7,6 +7,7 @@ calls `TransformerConv`'s own forward pass in fp32, and gets ready-made graphs f
 
 import json
 import time
+from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
 
@@ -15,12 +16,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
+from benchmarks.pyg import Data, DataLoader, TransformerConv
 from ovsgt.detection.store import NO_HEAD
 from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.model import geometry
 from ovsgt.model.network import Network
-from ovsgt.model.unimp import TransformerConv
 from ovsgt.runtime import files
 from ovsgt.runtime.device import default_device
 from ovsgt.runtime.distributed import Distributed
@@ -29,9 +30,6 @@ from ovsgt.training.loop import fit
 from ovsgt.training.losses import TERMS, LossParams, Outcome
 from ovsgt.training.objective import RelationObjective
 from ovsgt.training.run import Recipe, new_network
-
-from torch_geometric.data import Data  # isort: skip - after ours, which quiets PyG's import
-from torch_geometric.loader import DataLoader  # isort: skip
 
 
 class PlainGraphs(torch.utils.data.Dataset[Data]):
@@ -74,7 +72,7 @@ def plain_loss(network: Network, data: Data, params: LossParams, hide: float) ->
     h = t.dropout(t.nodes(x))
     e = t.edges(t.pairs.linear(torch.cat([x[i], x[j], data.edge_attr], dim=1)))
     for layer, norm in zip(t.layers, t.norms, strict=True):
-        h = h + t.dropout(norm(TransformerConv.forward(layer, h, data.edge_index, e)).relu())
+        h = h + t.dropout(norm(layer(h, data.edge_index, e)).relu())
     fused = t.fuse.linear(torch.cat([h[i], h[j], e], dim=1)).relu()
     labelled, related, predicates = (
         data.y.any(dim=1),
@@ -111,13 +109,19 @@ def speeds(dataset: GraphDataset, text: TextEmbeddings, recipe: Recipe) -> dict[
         files.remove(checkpoint := Path("epoch.pt"))
         fit(objective, examples, checkpoint, "")
 
+    theirs, width, heads = deepcopy(network), recipe.model.width, recipe.model.heads
+    theirs.transformer.layers = torch.nn.ModuleList(
+        TransformerConv(width, width // heads, heads, beta=True, edge_dim=width)
+        for _ in range(recipe.model.layers)
+    ).to(dist.device)
+
     def plain() -> None:
-        optimiser = torch.optim.AdamW(network.train().transformer.parameters())
+        optimiser = torch.optim.AdamW(theirs.train().transformer.parameters())
         for data in loader:
             optimiser.zero_grad()
-            loss = plain_loss(network, data.to(dist.device), recipe.loss, train.hide_features)
+            loss = plain_loss(theirs, data.to(dist.device), recipe.loss, train.hide_features)
             loss.backward()
-            torch.nn.utils.clip_grad_norm_(network.transformer.parameters(), 1)
+            torch.nn.utils.clip_grad_norm_(theirs.transformer.parameters(), 1)
             optimiser.step()
         loss.item()
 

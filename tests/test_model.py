@@ -8,13 +8,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch.nn import functional as F
 
+from benchmarks.pyg import TransformerConv
 from ovsgt.core.errors import InputError
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
 from ovsgt.evaluation.run import EvaluateParams
 from ovsgt.model import geometry
 from ovsgt.model.folder import load_network
 from ovsgt.model.transformer import PairLinear
-from ovsgt.model.unimp import TransformerConv, UniMP
+from ovsgt.model.unimp import UniMP
 from tests.helpers import CPU, batch_of, random_boxes, random_embeddings, same_weights, section
 
 seeds = st.integers(0, 999)

@@ -41,6 +41,6 @@ def join(left: np.ndarray, right: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     order = np.argsort(right, kind="stable")
     ordered = right[order]
     first = np.searchsorted(ordered, left)
-    found = np.flatnonzero(np.append(ordered, -1)[first] == left)
+    found = np.flatnonzero(np.append(ordered, np.int64(-1))[first] == left)
     counts = np.searchsorted(ordered, left[found], side="right") - first[found]
     return np.repeat(found, counts), order[spans(first[found], counts)]

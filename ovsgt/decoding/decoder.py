@@ -35,7 +35,7 @@ class Decoder:
         self, nodes: Nodes, classes: np.ndarray, class_names: Sequence[str], names: Names
     ) -> Objects:
         """A box source's boxes, with `classes` [N] that index its `class_names`, or -1."""
-        ours = np.append(words.lookup(class_names, names.words), -1)
+        ours = np.append(words.lookup(class_names, names.words), np.int64(-1))
         return detected_objects(self.network, nodes, ours[classes], names, self.params)
 
     def relate(self, objects: Objects, names: Names, top: int | None, per_pair: int = 1) -> Ranking:

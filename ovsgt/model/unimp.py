@@ -1,28 +1,26 @@
 """UniMP's attention (Shi et al., 2021), as in §3.5.3."""
 
-import warnings
-
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn import functional as F
 
-with warnings.catch_warnings(action="ignore"):  # PyG's import uses deprecated parts of torch.
-    from torch_geometric.nn import TransformerConv
 
-
-class UniMP(TransformerConv):
-    """PyG's `TransformerConv` with edge features and a gated residual, in fewer passes.
+class UniMP(nn.Module):
+    """Attention over edges with features, and a gated residual.
 
     α_ij = softmax_j(q_i · (k_j + W e_ij) / √d), m_i = Σ_j α_ij (v_j + W e_ij), and the output is
-    β_i r_i + (1 - β_i) m_i. The weights and results are those of the parent class.
+    β_i r_i + (1 - β_i) m_i. The weights and results are those of PyG's `TransformerConv`.
     """
 
     def __init__(self, width: int, heads: int) -> None:
-        super().__init__(width, width // heads, heads, beta=True, edge_dim=width)
+        super().__init__()
+        self.heads, self.head_width = heads, width // heads
+        self.lin_key, self.lin_query, self.lin_value = (nn.Linear(width, width) for _ in range(3))
+        self.lin_edge, self.lin_skip = nn.Linear(width, width, bias=False), nn.Linear(width, width)
+        self.lin_beta = nn.Linear(3 * width, 1, bias=False)
         # Summing within heads and spreading over them are faster as products with this matrix.
-        self.register_buffer(
-            "head_of", torch.eye(heads).repeat_interleave(width // heads, dim=1), persistent=False
-        )
+        head_of = torch.eye(heads).repeat_interleave(self.head_width, dim=1)
+        self.head_of = nn.Buffer(head_of, persistent=False)
 
     def forward(self, x: Tensor, edge_index: tuple[Tensor, Tensor], edge_attr: Tensor) -> Tensor:
         """Nodes [N, D] gather along edges (source [E], target [E]) with features [E, D]."""
@@ -33,7 +31,7 @@ class UniMP(TransformerConv):
         edge = self.lin_edge(edge_attr)
 
         products = gather(key, j).add_(edge) * gather(query, i)
-        logits = F.linear(products, self.head_of * self.out_channels**-0.5).float()
+        logits = F.linear(products, self.head_of * self.head_width**-0.5).float()
         with torch.no_grad():
             peaks = logits.new_zeros(x.shape[0], self.heads)
             peaks.scatter_reduce_(

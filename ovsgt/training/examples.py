@@ -64,7 +64,7 @@ class RelationExamples(Examples):
         self.steps = params.steps(len(self.images))
         self.dataset, self.named, self.params = dataset, named, params
         self.size, self.layers = len(card.predicates), card.model.layers
-        self.name_indices = np.append(words.lookup(data.names, card.names), -1)
+        self.name_indices = np.append(words.lookup(data.names, card.names), np.int64(-1))
         # -1 for a held-out predicate: from here on, nothing tells one from another.
         self.indices = words.lookup(data.predicates, card.predicates)
         self.mirrored_indices = words.lookup(map(words.mirror, data.predicates), card.predicates)
