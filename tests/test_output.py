@@ -78,8 +78,7 @@ def as_version_0_2_wrote_it(monkeypatch):
     Path("g", ledger.JOURNAL).unlink()
     for path in [*Path("g").glob("*/*.jpg"), Path("g/index.html")]:
         path.write_bytes(path.read_bytes().rpartition(b"<!-- ovsgt")[0])
-    template = Path(page.__file__).with_suffix(".html").read_bytes()
-    monkeypatch.setattr(output, "OLD_TEMPLATE", hashlib.sha256(template).hexdigest())
+    monkeypatch.setattr(output, "OLD_TEMPLATE", hashlib.sha256(page.template()).hexdigest())
 
 
 @pytest.fixture(params=["new", "0.2.0"])

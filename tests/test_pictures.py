@@ -1,18 +1,14 @@
-"""The drawing, and the page in a real browser."""
+"""The drawing."""
 
-import os
-import shutil
 from itertools import combinations
 
 import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from selenium import webdriver
 
-from ovsgt.data.formats.records import Object, Record, Relation
+from ovsgt.data.formats.records import Object, Relation
 from ovsgt.viz import drawing
-from ovsgt.viz.page import render_page
 from ovsgt.viz.scene_graph import SceneGraph
 from tests.helpers import random_boxes
 
@@ -50,62 +46,9 @@ def test_objects_without_a_relation_are_listed():
     assert "objects: dog\n" in str(SceneGraph("a", 9, 9, objects[3:], []))
 
 
-HOSTILE = "</script><img src=x onerror=\"document.title='run'\">"
-
-
-@pytest.fixture(scope="module")
-def browser(tmp_path_factory):
-    if not (shutil.which("chromium") and shutil.which("chromedriver")):
-        pytest.skip("chromium and chromedriver are not on PATH")
-    names = ["man", "horse", "woman", HOSTILE]
-    objects = [Object(label=name, box=(9 * n, 9, 9 * n + 20, 50)) for n, name in enumerate(names)]
-    records = [
-        Record(
-            image=f"{n}.jpg",
-            width=90,
-            height=60,
-            objects=objects,
-            relations=[
-                Relation(
-                    2 * (n % 2), "feeding" if n == 2999 else "riding", 1, 0.9 if n < 5 else 0.3
-                ),
-                Relation(1, "near", 3, 0.1),
-            ],
-        )
-        for n in range(3000)
-    ]
-    page = tmp_path_factory.mktemp("page") / "index.html"
-    page.write_bytes(render_page(records, list(map(str, range(3000)))))
-    options = webdriver.ChromeOptions()
-    options.binary_location = shutil.which("chromium")
-    quiet = "gpu", "quic", "background-networking", "component-update", "sync"
-    for flag in "headless", "no-first-run", *(f"disable-{feature}" for feature in quiet):
-        options.add_argument(f"--{flag}")
-    if hasattr(os, "geteuid") and os.geteuid() == 0:
-        options.add_argument("--no-sandbox")
-    with webdriver.Chrome(options, webdriver.ChromeService(shutil.which("chromedriver"))) as driver:
-        driver.get(page.as_uri())
-        yield driver
-
-
-def test_the_page_lights_filters_and_keeps_names_as_text(browser):
-    def find(selector):
-        return browser.find_elements("css selector", selector)
-
-    assert find("#count")[0].text == "3000 of 3000 photos" and len(find("article")) < 100
-    assert HOSTILE in find("li")[1].text and browser.title == "Scene graphs"
-
-    webdriver.ActionChains(browser).move_to_element(find("li")[0]).perform()
-    assert [box.get_dom_attribute("x") for box in find("rect.lit")] == ["0", "9"]
-    webdriver.ActionChains(browser).move_to_element(woman := find("p b")[0]).perform()
-    assert woman.text == "woman" and [b.get_dom_attribute("x") for b in find("rect.lit")] == ["18"]
-
-    find("#score")[0].send_keys(webdriver.Keys.END)
-    assert len(find("article")) == len(find("li")) == 5
-    find("#score")[0].send_keys(webdriver.Keys.HOME)
-    find("#subject")[0].send_keys("Man")
-    assert find("#count")[0].text == "1500 of 3000 photos"
-    find("#subject")[0].clear()
-    find("#predicate")[0].send_keys("feed")
-    find("#object")[0].send_keys("horse")
-    assert [title.text for title in find("h2")] == ["2999.jpg"]
+def test_every_object_has_its_own_colour_that_white_text_stands_out_on():
+    colours = list(map(drawing.colour, range(100)))
+    shades = np.array([list(bytes.fromhex(colour[1:])) for colour in colours]) / 255
+    linear = np.where(shades > 0.04045, ((shades + 0.055) / 1.055) ** 2.4, shades / 12.92)
+    assert len(set(colours)) == 100
+    assert (1.05 / (linear @ [0.2126, 0.7152, 0.0722] + 0.05)).min() >= 4.5

@@ -1,7 +1,8 @@
 """The picture of a scene graph: boxes and arrows on the photo, and the graph beside it."""
 
+import colorsys
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -11,13 +12,13 @@ from PIL import Image, ImageDraw, ImageFont
 from ovsgt.core.errors import printable
 from ovsgt.data.formats.records import Record, Relation
 
-COLOURS = [
+COLOURS = [  # White text on each has a contrast of at least 4.5.
     "#0072b2",
-    "#d55e00",
-    "#008a63",
+    "#b84e00",
+    "#007a57",
     "#b0478a",
     "#7a5195",
-    "#a67c00",
+    "#8a6700",
     "#c1272d",
     "#3b7d8c",
     "#5a7d1e",
@@ -124,7 +125,10 @@ def _area(box: Rectangle) -> float:
 
 
 def _overlay(
-    photo: Image.Image, boxes: dict[int, Rectangle], relations: list[Relation], names: list[str]
+    photo: Image.Image,
+    boxes: dict[int, Rectangle],
+    relations: list[Relation],
+    names: Mapping[int, str],
 ) -> None:
     """Each arrow runs from its subject's tag, through its predicate's, to its object's."""
     pen, tags, homes = ImageDraw.Draw(photo), Tags(photo.size), {}
@@ -245,7 +249,38 @@ def _others(nodes: list[int], names: list[str], title: str, width: int) -> Image
 
 
 def colour(node: int) -> str:
-    return COLOURS[node % len(COLOURS)]
+    """Beyond the list, hues go round by the golden angle, at two levels of luminance."""
+    if node < len(COLOURS):
+        return COLOURS[node]
+    red, green, blue = linear = colorsys.hsv_to_rgb(node * 0.382 % 1, 0.97, 1)
+    gain = min((0.17, 0.08)[node % 2] / (0.2126 * red + 0.7152 * green + 0.0722 * blue), 1)
+    return "#" + bytes(round(255 * (gain * part) ** (1 / 2.2)) for part in linear).hex()
+
+
+def _legible(relations: list[Relation]) -> list[Relation]:
+    return [
+        Relation(r.subject, _shorten(printable(r.predicate)), r.object, r.score)
+        for r in relations[:MOST_DRAWN]
+    ]
+
+
+def layer(record: Record, size: tuple[int, int]) -> Image.Image:
+    """A frame's boxes and arrows on a clear ground. Each track keeps its colour."""
+    zoom = max(FRAME) / max(size)
+    image = Image.new("RGBA", (round(size[0] * zoom), round(size[1] * zoom)))
+    zoom = image.width / (record.width or 1)
+    tracks = [int(item.track or 0) for item in record.objects]
+    names, boxes = {}, {}
+    for track, item in zip(tracks, record.objects, strict=True):
+        x1, y1, x2, y2 = item.box
+        names[track] = f"{_shorten(printable(item.label or ''))} {track}"
+        boxes[track] = x1 * zoom, y1 * zoom, x2 * zoom, y2 * zoom
+    relations = [
+        Relation(tracks[r.subject], r.predicate, tracks[r.object])
+        for r in _legible(record.relations)
+    ]
+    _overlay(image, boxes, relations, names)
+    return image.resize(size, Image.Resampling.BILINEAR)
 
 
 def draw(record: Record, names: list[str], photo: Image.Image | None) -> Image.Image:
@@ -261,17 +296,14 @@ def draw(record: Record, names: list[str], photo: Image.Image | None) -> Image.I
     )
 
     names = list(map(_shorten, names))
-    relations = [
-        Relation(r.subject, _shorten(printable(r.predicate)), r.object, r.score)
-        for r in record.relations[:MOST_DRAWN]
-    ]
+    relations = _legible(record.relations)
     related = _ends(relations)
     others = [node for node in range(len(names)) if node not in related]
     corners = {node: record.objects[node].box for node in related + others[:MOST_DRAWN]}
     boxes = {
         n: (x1 * zoom, y1 * zoom, x2 * zoom, y2 * zoom) for n, (x1, y1, x2, y2) in corners.items()
     }
-    _overlay(scene, boxes, relations, names)
+    _overlay(scene, boxes, relations, dict(enumerate(names)))
     more = len(record.relations) - len(relations)
     note = f"and {more} more" if more else "" if relations else "no relations found"
     panels = [_diagram(relations, names, note)]

@@ -8,10 +8,13 @@ from pathlib import Path
 import msgspec
 
 from ovsgt.data.formats.records import Record
-from ovsgt.viz.drawing import COLOURS
+from ovsgt.viz.drawing import MOST_DRAWN, colour
 from ovsgt.viz.scene_graph import SceneGraph
 
 DATA = re.compile(rb'(?<=<script id="data" type="application/json">)[^<]*')
+
+
+FOLDER = Path(__file__).parent / "page_parts"
 
 
 class _Photo(Record):
@@ -22,18 +25,20 @@ class _Data(msgspec.Struct):
     photos: list[_Photo]
 
 
+def template() -> bytes:
+    """The page with its style and scripts, and a gap for the data."""
+    page = (FOLDER / "page.html").read_bytes()
+    return re.sub(rb"{{(\w+\.\w+)}}", lambda gap: (FOLDER / gap[1].decode()).read_bytes(), page)
+
+
 def render_page(records: Sequence[Record], stems: Sequence[str]) -> bytes:
     """`stems` name the photos' files in `thumbnails/` and `pictures/`."""
     graphs = map(SceneGraph.from_record, records)
-    photos = [
-        graph.to_dict() | {"names": graph.names(), "unrelated": graph.unrelated(), "stem": stem}
-        for graph, stem in zip(graphs, stems, strict=True)
-    ]
+    photos = [graph.to_dict() | {"stem": stem} for graph, stem in zip(graphs, stems, strict=True)]
+    colours = list(map(colour, range(max([MOST_DRAWN, *(len(r.objects) for r in records)]))))
+    data = json.dumps({"photos": photos, "colours": colours}, separators=(",", ":"))
     # With "<" escaped, no name can end the script element that holds it.
-    data = json.dumps({"photos": photos, "colours": COLOURS}, separators=(",", ":")).replace(
-        "<", r"\u003c"
-    )
-    return Path(__file__).with_suffix(".html").read_bytes().replace(b"{{data}}", data.encode())
+    return template().replace(b"{{data}}", data.replace("<", r"\u003c").encode())
 
 
 def read_page(page: bytes) -> dict[str, Record]:
