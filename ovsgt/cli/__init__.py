@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ovsgt.cli import download, fetch, options, predict, project, score
+from ovsgt.cli import download, fetch, label_studio, options, predict, project, score
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -28,5 +28,7 @@ for command in (
     project.tables,
     project.finetune,
     score.score,
+    label_studio.to_label_studio,
+    label_studio.from_label_studio,
 ):
     app.command(cls=options.Command)(command)
