@@ -10,15 +10,19 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ovsgt.core.errors import InputError
     from ovsgt.prediction.model import Model, load
+    from ovsgt.video.events import events as events
+    from ovsgt.video.watch import watch as watch
     from ovsgt.viz.scene_graph import SceneGraph
 
-__all__ = ["InputError", "Model", "SceneGraph", "load"]
+__all__ = ["InputError", "Model", "SceneGraph", "load"]  # `events` and `watch` need an extra.
 
 _HOMES = {
     "InputError": "core.errors",
     "Model": "prediction.model",
     "SceneGraph": "viz.scene_graph",
+    "events": "video.events",
     "load": "prediction.model",
+    "watch": "video.watch",
 }
 
 

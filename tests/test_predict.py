@@ -15,9 +15,10 @@ from ovsgt.core.scenes import TEST
 from ovsgt.data.formats.records import to_records
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.settings import write_settings
+from ovsgt.detection.detr import Detr
 from ovsgt.evaluation.run import EvaluateParams
 from tests import tiny
-from tests.helpers import DEMO, cores, random_boxes, section
+from tests.helpers import DEMO, cores, count_calls, random_boxes, section
 
 PHOTO = DEMO / "images" / "test-000.png"
 TRUTH = cores("test")[0]
@@ -84,6 +85,32 @@ def test_a_path_an_image_and_an_array_give_the_same_graph(model):
     array = np.asarray(image.convert("RGB"))
     graphs = [model.predict(x, top=5) for x in (PHOTO, str(PHOTO), image, array, array / 255)]
     assert all(graph.relations == graphs[0].relations for graph in graphs)
+
+
+def test_bytes_and_open_files_give_the_same_graph(model):
+    with PHOTO.open("rb") as file:
+        graphs = [model.predict(x, top=5) for x in (PHOTO, PHOTO.read_bytes(), file)]
+    assert graphs[0].relations == graphs[1].relations and graphs[0] == graphs[2]
+    with PHOTO.open() as file, pytest.raises(ovsgt.InputError, match='open it with "rb"'):
+        model.predict(file)
+    with pytest.raises(ovsgt.InputError, match="not a readable photo"):
+        model.predict(b"no photo")
+
+
+def test_several_photos_share_batches_and_give_what_each_does_alone(headed, monkeypatch):
+    model = ovsgt.load(headed.folder / "model", precision="fp32")
+    photos = [Image.open(DEMO / f"images/test-00{n}.png") for n in range(4)]
+    photos[1] = photos[1].rotate(90, expand=True)
+    alone = [model.predict(photo, top=5) for photo in photos]
+    monkeypatch.setattr("ovsgt.detection.passes.CPU_BATCH", 3)
+    looks = count_calls(monkeypatch, Detr, "forward")
+    together = model.predict(source := iter(photos), top=5)
+    first = next(together)
+    assert len(looks) == 2 and list(source) == photos[3:]
+    for graph, expected in zip([first, *together], alone[:3], strict=True):
+        scores = ([r.score for r in g.relations] for g in (graph, expected))
+        assert next(scores) == pytest.approx(next(scores), rel=0.05)
+    assert model.predict(tuple(photos[3:]), top=5) == alone[3:] and model.predict([]) == []
 
 
 def test_a_graph_prints_draws_and_converts(model):

@@ -2,18 +2,22 @@
 
 import json
 import sys
-from contextlib import nullcontext
+from collections.abc import Iterable, Iterator
+from contextlib import ExitStack, nullcontext
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
 from ovsgt.cli.options import WORDS
-from ovsgt.core.errors import InputError, exit_on_error, printable
+from ovsgt.core.errors import InputError, ModelError, exit_on_error, printable
+
+if TYPE_CHECKING:
+    from ovsgt.viz.scene_graph import SceneGraph
 
 
 def predict(
-    photos: Annotated[list[Path], typer.Argument(metavar="PHOTO_OR_FOLDER...")],
+    paths: Annotated[list[Path], typer.Argument(metavar="PHOTO_FOLDER_OR_VIDEO...")],
     out: Annotated[
         Path | None, typer.Option(help="Write graphs.jsonl, pictures and index.html here.")
     ] = None,
@@ -23,7 +27,14 @@ def predict(
     objects: Annotated[str | None, typer.Option(help=f"The names to look for. {WORDS}")] = None,
     predicates: Annotated[str | None, typer.Option(help=f"Your own predicates. {WORDS}")] = None,
     boxes: Annotated[
-        Path | None, typer.Option(help="Your own boxes, with any names or none, as JSONL.")
+        Path | None, typer.Option(help="Your own boxes: JSONL, COCO or a folder of YOLO files.")
+    ] = None,
+    classes: Annotated[
+        Path | None,
+        typer.Option(help="Their names: YOLO's list, or the annotations of COCO results."),
+    ] = None,
+    fps: Annotated[
+        float | None, typer.Option(help="A video's frames to read a second. [default: 2]")
     ] = None,
     top: Annotated[
         int | None,
@@ -46,40 +57,82 @@ def predict(
     ] = False,
     as_json: Annotated[bool, typer.Option("--json", help="Print JSONL records.")] = False,
 ) -> None:
-    """Find the relations in photos."""
-    from ovsgt.core.params import parse
+    """Find the relations in photos and videos."""
     from ovsgt.data.word_lists import read_words
-    from ovsgt.prediction.folders import find_photos
+    from ovsgt.prediction.box_files import read_boxes
+    from ovsgt.prediction.folders import VIDEOS, find_photos
     from ovsgt.prediction.model import Request, load
-    from ovsgt.prediction.output import open_output
-    from ovsgt.prediction.run import Boxes, Run
+    from ovsgt.prediction.output import hold, open_output
+    from ovsgt.prediction.run import Run
+
+    videos = [path for path in paths if path.suffix.lower() in VIDEOS and not path.is_dir()]
+    stills = [path for path in paths if path not in videos]
+    mistakes = {
+        "--coco writes into --out; give that too": coco and not out,
+        "--boxes and --detector both give the boxes; keep one": boxes and detector,
+        "--classes names the classes of --boxes; give that too": classes and not boxes,
+        "--fps is for videos; name one": fps is not None and not videos,
+        "--boxes, --coco and --top are for photos; remove them, or the video": (
+            videos and (boxes or coco or top)
+        ),
+    }
+    failures = 0
+    with exit_on_error(), ExitStack() as stack:
+        for mistake in filter(mistakes.get, mistakes):
+            raise InputError(mistake)
+        photos = find_photos(stills, _say) if stills else []
+        lists = {"objects": objects, "predicates": predicates}
+        vocabularies = {key: read_words(text) for key, text in lists.items() if text is not None}
+        request = Request.of(**vocabularies, top=top, min_score=min_score, balance=balance)
+        given = read_boxes(boxes, classes, photos) if boxes else None
+        run = Run(load(model, detector=detector), request, given)
+        if videos:
+            from ovsgt.video.output import VideoOutput
+            from ovsgt.video.watch import FPS, Watcher
+
+            watcher = Watcher(run.model, request, FPS if fps is None else fps)
+        if out:
+            stack.enter_context(hold(out))
+        if photos:
+            with open_output(out, photos, coco) if out else nullcontext() as output:
+                failures += _show(run(photos, output), as_json, total=len(photos), unit="photo")
+            if out:
+                _say(f"Open {out / 'index.html'}")
+        for video in videos:
+            written = VideoOutput(out, video, watcher) if out and video.is_file() else None
+            graphs = written.graphs() if written else watcher.graphs(video)
+            failures += _show(_until_failure(graphs), as_json, unit="frame")
+            if written and written.folder.exists():
+                _say(f"See {written.folder}")
+    if failures:
+        kinds = " and ".join(["photos"] * bool(photos) + ["videos"] * bool(videos))
+        raise SystemExit(f"{failures} of {len(photos) + len(videos)} {kinds} could not be done")
+
+
+def _say(note: str) -> None:
+    print(printable(note), file=sys.stderr)
+
+
+def _until_failure(graphs: Iterable[SceneGraph]) -> Iterator[SceneGraph | InputError]:
+    try:
+        yield from graphs
+    except ModelError:
+        raise
+    except InputError as error:
+        yield error
+
+
+def _show(results: Iterable[SceneGraph | InputError], as_json: bool, **options: Any) -> int:
+    """Print each graph, or why there is none. Returns the number of failures."""
     from ovsgt.runtime.progress import progress
 
     failures = 0
-    with exit_on_error():
-        if coco and not out:
-            raise InputError("--coco writes into --out; give that too")
-        if boxes and detector:
-            raise InputError("--boxes and --detector both give the boxes; keep one")
-        found = find_photos(photos, lambda note: print(printable(note), file=sys.stderr))
-        lists = {"objects": objects, "predicates": predicates}
-        vocabularies = {key: read_words(text) for key, text in lists.items() if text is not None}
-        options = {"top": top, "min_score": min_score, "balance": balance}
-        request = parse(Request, vocabularies | options, "predict")
-        given = Boxes(boxes, found) if boxes else None
-        run = Run(load(model, detector=detector), request, given)
-        with (
-            open_output(out, found, coco) if out else nullcontext() as output,
-            progress(run(found, output), "Predicting", total=len(found), unit="photo") as bar,
-        ):
-            for result in bar:
-                bar.clear()
-                if isinstance(result, InputError):
-                    failures += 1
-                    print(f"error: {printable(str(result))}", file=sys.stderr)
-                else:
-                    print(json.dumps(result.to_dict()) if as_json else result, flush=True)
-    if out:
-        print(f"Open {printable(str(out / 'index.html'))}", file=sys.stderr)
-    if failures:
-        raise SystemExit(f"{failures} of {len(found)} photos could not be done")
+    with progress(results, "Predicting", **options) as bar:
+        for result in bar:
+            bar.clear()
+            if isinstance(result, InputError):
+                failures += 1
+                _say(f"error: {result}")
+            else:
+                print(json.dumps(result.to_dict()) if as_json else result, flush=True)
+    return failures

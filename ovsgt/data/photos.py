@@ -1,16 +1,16 @@
 """Photos as people have them, turned into upright RGB."""
 
+import io
 import os
 import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO, cast
 
 import numpy as np
 import pillow_heif
-from numpy.typing import ArrayLike
 from PIL import ExifTags, Image, ImageOps
 
 from ovsgt.core.errors import InputError
@@ -23,10 +23,20 @@ SUFFIXES = {suffix for suffix, kind in Image.registered_extensions().items() if 
 _ENDINGS = (b"\xff\xd9", b"IEND\xaeB`\x82")  # The last bytes of a whole JPEG and a whole PNG.
 
 
+type PhotoLike = str | os.PathLike[str] | bytes | BinaryIO | Image.Image | np.ndarray
+
+
+def name_of(image: object) -> str:
+    """The path of a photo that has one."""
+    path = getattr(image, "name", None) if hasattr(image, "read") else image
+    return os.fspath(path) if isinstance(path, str | os.PathLike) else "image"
+
+
 @contextmanager
-def _opened(path: Path | str) -> Iterator[Image.Image]:
+def _opened(source: Path | str | BinaryIO) -> Iterator[Image.Image]:
+    path = name_of(source)
     try:
-        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=FORMATS) as image:
+        with warnings.catch_warnings(action="ignore"), Image.open(source, formats=FORMATS) as image:
             if image.width * image.height > MAX_PIXELS:
                 raise Image.DecompressionBombError
             yield image
@@ -102,10 +112,10 @@ def to_rgb(image: Image.Image, where: object = "image") -> Image.Image:
     return image if image.mode == "RGB" else image.convert("RGB")
 
 
-def read_photo(path: Path | str) -> Image.Image:
+def read_photo(source: Path | str | BinaryIO) -> Image.Image:
     """Decode a photo, upright and in RGB."""
-    with _opened(path) as image:
-        return to_rgb(image, path)
+    with _opened(source) as image:
+        return to_rgb(image, name_of(source))
 
 
 def as_array(value: Any) -> np.ndarray:
@@ -118,10 +128,16 @@ def as_array(value: Any) -> np.ndarray:
     return np.asarray(value)
 
 
-def as_photo(image: str | os.PathLike[str] | Image.Image | ArrayLike) -> Image.Image:
-    """A path, a PIL image, or an array or tensor [H, W] or [H, W, 3 or 4]."""
+def as_photo(image: PhotoLike) -> Image.Image:
+    """A file by its path, open or as bytes; a PIL image; or an array [H, W] or [H, W, 3 or 4]."""
     if isinstance(image, str | os.PathLike):
         return read_photo(os.fspath(image))
+    if isinstance(image, io.TextIOBase):
+        raise InputError(f'{name_of(image)}: opened as text; open it with "rb"')
+    if isinstance(image, bytes | bytearray | memoryview):
+        return read_photo(io.BytesIO(image))
+    if hasattr(image, "read"):
+        return read_photo(cast(BinaryIO, image))
     if not isinstance(image, Image.Image):
         array = as_array(image)
         shaped = array.ndim == 2 or (array.ndim == 3 and array.shape[2] in (3, 4))

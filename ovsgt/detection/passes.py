@@ -24,6 +24,11 @@ CPU_BATCH, GPU_BATCH = 1, 32
 OUTPUT_SHARE = 1 / 5  # Of the cache, for one backbone's outputs. Those of all photos may not fit.
 
 
+def batch_size(device: torch.device) -> int:
+    """On a CPU, one photo at a time is fastest."""
+    return CPU_BATCH if device.type == "cpu" else GPU_BATCH
+
+
 @dataclass
 class PhotoPass:
     """One photo, with the outputs of the backbones that it has been through."""
@@ -89,11 +94,11 @@ class Passes:
         self.dist.gather(None)
 
     def _batched(self, backbone: Backbone, indices: list[int]) -> Iterator[tuple[int, PhotoPass]]:
-        """Only equal shapes share a batch. On a CPU, one photo at a time is fastest."""
+        """Only equal shapes share a batch."""
         cached = {index for index in indices if self[index].has(backbone)}
         yield from ((index, self[index]) for index in indices if index in cached)
         indices = [index for index in indices if index not in cached]
-        size = CPU_BATCH if self.dist.device.type == "cpu" else GPU_BATCH
+        size = batch_size(self.dist.device)
         numbered = enumerate(zip(indices, self._pixels(backbone, indices), strict=True))
         for _, group in groupby(numbered, key=lambda item: (item[0] // size, item[1][1].shape)):
             batch, pixels = zip(*(item for _, item in group), strict=True)

@@ -14,11 +14,15 @@ from ovsgt.prediction.ledger import stems_in
 from ovsgt.prediction.seals import is_sealed
 from ovsgt.runtime.files import utf8
 
-# Raw photos, newer formats and videos that not every system has a media type for.
+ANNOTATED, EVENTS = "annotated.mp4", "events.csv"
+VIDEOS = {
+    *(".3gp", ".avi", ".flv", ".m2ts", ".m4v", ".mkv", ".mov", ".mp4", ".mpeg", ".mpg", ".mts"),
+    *(".ogv", ".webm", ".wmv"),
+}
+# Raw photos and newer formats that not every system has a media type for.
 UNREADABLE = {
     *(".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".raw", ".rw2", ".srw"),
     *(".dcm", ".exr", ".hdr", ".jp2", ".jxl", ".mpo", ".pdf", ".psd", ".qoi", ".tga", ".xcf"),
-    *(".flv", ".m2ts", ".m4v", ".mkv", ".mts", ".ogv", ".wmv"),
 }
 
 
@@ -55,6 +59,9 @@ def find_photos(arguments: Sequence[Path], say: Callable[[str], None]) -> list[P
                 if file.suffix.lower() in SUFFIXES:
                     if not is_drawing(file):
                         roots.setdefault(file, path)
+                elif file.suffix.lower() in VIDEOS:
+                    if not is_annotated(file):
+                        skip(file, "a video is read only if you name it")
                 elif _is_media(file):
                     skip(file, "this format can't be read; save it as JPEG or PNG")
                 elif not file.exists():
@@ -69,6 +76,11 @@ def find_photos(arguments: Sequence[Path], say: Callable[[str], None]) -> list[P
         )
     common = os.path.commonpath(set(roots.values()))
     return [Photo(p, root, utf8(p.relative_to(common).as_posix())) for p, root in roots.items()]
+
+
+def is_annotated(video: Path) -> bool:
+    """Whether `ovsgt predict` drew it."""
+    return video.name == ANNOTATED and video.with_name(EVENTS).exists()
 
 
 def _is_media(path: Path) -> bool:

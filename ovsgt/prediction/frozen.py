@@ -1,5 +1,7 @@
 """A trained model's box source and encoders. A backbone that several of them use runs once."""
 
+from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
@@ -66,13 +68,33 @@ class FrozenModels:
         hub.check_revision(name, hub.revision(name), part.revision)
         return name
 
-    def describe(self, photo: Image.Image, boxes: np.ndarray, cache: Cache | None) -> np.ndarray:
-        """The stored rows [N, bytes] of boxes [N, 4] in pixels."""
-        return self._rows(_pass(photo, cache), boxes / scale(np.array(photo.size)))
+    def passes(self, photos: Sequence[Image.Image]) -> list[PhotoPass]:
+        """Take photos through every backbone, those of one shape together."""
+        passes = list(map(photo_pass, photos))
+        for backbone in dict.fromkeys(part.backbone for part in self._parts):
+            shapes = defaultdict(list)
+            for photo, passing in zip(photos, passes, strict=True):
+                pixels = backbone.resize(photo)
+                shapes[pixels.shape].append((passing, pixels))
+            for group in shapes.values():
+                members, batch = zip(*group, strict=True)
+                for passing, output in zip(members, backbone(batch), strict=True):
+                    passing.keep(backbone, output)
+        return passes
 
-    def detect(self, photo: Image.Image, cache: Cache | None) -> tuple[np.ndarray, ...]:
+    @property
+    def _parts(self) -> list[BoxSource | RegionEncoder]:
+        return [*self.source.parts, *self.encoders]
+
+    def describe(
+        self, photo: Image.Image, boxes: np.ndarray, passing: PhotoPass | None
+    ) -> np.ndarray:
+        """The stored rows [N, bytes] of boxes [N, 4] in pixels."""
+        return self._rows(passing or photo_pass(photo), boxes / scale(np.array(photo.size)))
+
+    def detect(self, photo: Image.Image, passing: PhotoPass | None) -> tuple[np.ndarray, ...]:
         """The boxes [N, 4] in pixels that become nodes, with their scores, classes and rows."""
-        corners, scores, classes = self.source(passing := _pass(photo, cache))
+        corners, scores, classes = self.source(passing := passing or photo_pass(photo))
         boxes = corners * scale(np.array(photo.size))
         kept = distinct(boxes, self.card.graph.duplicate_iou)
         return boxes[kept], scores[kept], classes[kept], self._rows(passing, corners)[kept]
@@ -81,6 +103,7 @@ class FrozenModels:
         return np.hstack([encoder(photo, corners) for encoder in self.encoders])
 
 
-def _pass(photo: Image.Image, cache: Cache | None) -> PhotoPass:
+def photo_pass(photo: Image.Image, cache: Cache | None = None) -> PhotoPass:
+    """A `cache` keeps the frozen models' work on the photo."""
     digest = files.digest([photo.size, sha256(photo.tobytes()).digest()]) if cache else ""
     return PhotoPass(lambda: photo, digest, cache)

@@ -1,38 +1,38 @@
 """A trained model, ready for photos."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Buffer, Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property, lru_cache
+from itertools import batched
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeGuard, cast
 
 import numpy as np
 import platformdirs
 import torch
-from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor
 
 from ovsgt.core import words
 from ovsgt.core.errors import InputError, some
 from ovsgt.core.params import Count, Weight, params, parse
-from ovsgt.core.scenes import Scenes
 from ovsgt.data import word_lists
 from ovsgt.data.formats.records import Object, Relation
-from ovsgt.data.photos import as_photo
+from ovsgt.data.photos import PhotoLike, as_photo, name_of
 from ovsgt.decoding.decoder import Decoder
 from ovsgt.decoding.objects import Names, Objects
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.decoding.settings import read_settings
+from ovsgt.detection.passes import PhotoPass, batch_size
 from ovsgt.encoders.text import TextParams
 from ovsgt.encoders.word_cache import WordCache
 from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.ranking import Ranking
 from ovsgt.model.folder import CARD, WEIGHTS, load_network, locate
 from ovsgt.prediction.frozen import FrozenModels
-from ovsgt.prediction.given import as_record, given_boxes
+from ovsgt.prediction.given import Given, as_record, given_boxes
 from ovsgt.runtime import files, hub
 from ovsgt.runtime.cache import Cache
 from ovsgt.runtime.code import logic_digest
@@ -40,7 +40,6 @@ from ovsgt.runtime.device import Precision, choose_device, resolve
 from ovsgt.viz.scene_graph import SceneGraph
 
 SHIPPED = Path(__file__).parents[1] / "pretrained"
-Photo = str | os.PathLike[str] | Image.Image | np.ndarray
 
 
 def load(
@@ -70,6 +69,20 @@ class Request:
     top: Count | None = None
     min_score: Weight | None = None
     balance: Weight | None = None
+
+    @staticmethod
+    def of(**arguments: Any) -> Request:
+        """Check a caller's arguments. A list of words may be a comma list."""
+        for key in "objects", "predicates":
+            if isinstance(arguments.get(key), str):
+                arguments[key] = word_lists.split(arguments[key], key)
+        return parse(Request, arguments, "predict")
+
+
+def _is_several(image: object) -> TypeGuard[Iterable[PhotoLike]]:
+    """Paths, bytes, files and arrays can be iterated too."""
+    is_one = hasattr(image, "read") or hasattr(image, "shape")
+    return isinstance(image, Iterable) and not (is_one or isinstance(image, str | Buffer))
 
 
 class Model:
@@ -118,25 +131,26 @@ class Model:
 
     def predict(
         self,
-        image: Photo | None,
+        image: PhotoLike | Iterable[PhotoLike] | None,
         *,
         objects: Sequence[str] | str | None = None,
         predicates: Sequence[str] | str | None = None,
-        boxes: ArrayLike | None = None,
+        boxes: Any = None,
         labels: Sequence[str | None] | None = None,
         size: tuple[int, int] | None = None,
         top: int | None = None,
         min_score: float | None = None,
         balance: float | None = None,
-    ) -> SceneGraph:
-        """The scene graph of one photo.
+    ) -> Any:
+        """A photo's `SceneGraph`. A list of photos gives a list, and an iterator an iterator.
 
         Args:
-            image: A path, a PIL image or an RGB array. None works from the layout alone, and
-                needs `boxes`, `labels` and `size`.
+            image: A path, bytes, an open file, a PIL image or an RGB array. None works from the
+                layout alone, and needs `boxes`, `labels` and `size`.
             objects: The names to look for, as a list or a comma list. By default, the trained ones.
             predicates: Any phrases, in the same way. By default, those of training.
-            boxes: Your own [N, 4], as x1, y1, x2, y2 in pixels of the upright photo.
+            boxes: Your own [N, 4], as x1, y1, x2, y2 in pixels of the upright photo; or
+                supervision's `Detections`.
             labels: Any names for them. The model names the boxes that have none.
             size: The (width, height) that the boxes lie in.
             top: Give the N best relations, however unsure, as `evaluate` ranked them. By default,
@@ -144,40 +158,51 @@ class Model:
             min_score: Give every pair of the graph whose best predicate scores this much.
             balance: Favour rare predicates. By default 0, or with `top` the model's own.
         """
-        lists = {"objects": objects, "predicates": predicates}
-        lists |= {
-            key: word_lists.split(text, key) for key, text in lists.items() if isinstance(text, str)
-        }
-        options = {"top": top, "min_score": min_score, "balance": balance}
-        request = parse(Request, lists | options, "predict")
-        name = os.fspath(image) if isinstance(image, str | os.PathLike) else "image"
-        photo = None if image is None else as_photo(image)
+        request = Request.of(
+            objects=objects, predicates=predicates, top=top, min_score=min_score, balance=balance
+        )
+        if _is_several(image):
+            if boxes is not None or labels is not None:
+                raise InputError("predict: boxes belong to one photo; give each photo its own call")
+            graphs = self._graphs(image, request)
+            return graphs if isinstance(image, Iterator) else list(graphs)
+        name = name_of(image)
+        photo = None if image is None else as_photo(cast(PhotoLike, image))
         if boxes is None and (photo is None or labels is not None):
             raise InputError("predict: give a photo alone, or boxes with or without labels")
         record = None if boxes is None else as_record(name, boxes, labels, size)
         given = given_boxes(record, photo, "predict") if record else None
         return self.graph(name, photo, given, request)
 
+    def _graphs(self, images: Iterable[PhotoLike], request: Request) -> Iterator[SceneGraph]:
+        """Each photo is decoded as it comes, since an iterator may close or reuse what it gave."""
+        decoded = ((name_of(image), as_photo(image)) for image in images)
+        for batch in batched(decoded, batch_size(self.network.device), strict=False):
+            passes = self.frozen.passes([photo for _, photo in batch])
+            for (name, photo), passing in zip(batch, passes, strict=True):
+                yield self.graph(name, photo, None, request, passing)
+
     @torch.no_grad()
     def graph(
         self,
         name: str,
         photo: Image.Image | None,
-        given: Scenes | None,
+        given: Given | None,
         request: Request,
-        cache: Cache | None = None,
+        passing: PhotoPass | None = None,
     ) -> SceneGraph:
-        """`predict` on checked arguments. A `cache` keeps the frozen models' work on the photo."""
+        """`predict` on checked arguments. `passing` has the frozen models' work on the photo."""
         task = "sgdet" if not given else "predcls" if (given.labels >= 0).all() else "sgcls"
         decoder, visible = self.decoder(request, task), photo if self.card.knows_photos else None
         names = self.names(request, given.names if given else [])
         if given and (visible or task == "predcls"):
             size, certain = given.sizes[0].tolist(), np.ones(len(given.boxes), np.float32)
-            rows = self.frozen.describe(visible, given.boxes, cache) if visible else None
+            rows = self.frozen.describe(visible, given.boxes, passing) if visible else None
             nodes = self._nodes(size, given.boxes, certain, rows)
             objects = decoder.given(nodes, given.with_vocabulary(names.words, []).labels, names)
         elif visible:
-            size, (boxes, scores, classes, rows) = visible.size, self.frozen.detect(visible, cache)
+            size = visible.size
+            boxes, scores, classes, rows = self.frozen.detect(visible, passing)
             nodes = self._nodes(size, boxes, scores, rows)
             objects = decoder.detected(nodes, classes, self.frozen.source.classes, names)
         else:
@@ -186,8 +211,10 @@ class Model:
                 f"{name}: {cause}, so objects cannot be found or named; give labelled boxes"
             )
         ranking = decoder.relate(objects, names, request.top)
-        content = _content(objects, ranking, names.words, decoder.scorer.predicates)
-        return SceneGraph(name, size[0], size[1], *content, photo)
+        named, relations = _content(objects, ranking, names.words, decoder.scorer.predicates)
+        if given:
+            given.carry_over(named)
+        return SceneGraph(name, size[0], size[1], named, relations, photo)
 
     def names(self, request: Request, given: Sequence[str] = ()) -> Names:
         """Those that a request offers to the namer, and those of `given` boxes."""

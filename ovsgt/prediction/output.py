@@ -27,8 +27,8 @@ OLD_TEMPLATE = "6c95f95a5376ff17"  # How the SHA-256 of 0.2.0's page.html starts
 
 
 @contextmanager
-def open_output(folder: Path, photos: Sequence[Photo], with_coco: bool) -> Iterator[Output]:
-    """Hold the folder for one run, and list what is finished however that run ends."""
+def hold(folder: Path) -> Iterator[None]:
+    """Keep the folder for one run."""
     files.make_private(folder)
     with ExitStack() as stack:
         try:
@@ -37,6 +37,13 @@ def open_output(folder: Path, photos: Sequence[Photo], with_coco: bool) -> Itera
             raise InputError(
                 f"{folder}: another run is writing there; wait for it or choose another --out"
             ) from None
+        yield
+
+
+@contextmanager
+def open_output(folder: Path, photos: Sequence[Photo], with_coco: bool) -> Iterator[Output]:
+    """List what is finished, however the run ends."""
+    with ExitStack() as stack:
         output = Output(folder.resolve(), photos)
         stack.callback(output.frozen.trim)
         stack.callback(output.publish, with_coco)

@@ -24,10 +24,14 @@ def ending(photo: Path, attempt: int = 0) -> str:
     return "-" + files.digest(f"{photo}{attempt or ''}")[:8]
 
 
+def plain_stem(path: Path) -> str:
+    """One that any file system takes."""
+    return re.sub(r"[^\w -]", "_", path.stem[:50])
+
+
 def stems(photo: Path) -> Iterator[str]:
-    """Names to choose from for a photo's JPEGs, all of which any file system takes."""
-    plain = re.sub(r"[^\w -]", "_", photo.stem[:50])
-    return (plain + ending(photo, attempt) for attempt in count())
+    """Names to choose from for a photo's JPEGs."""
+    return (plain_stem(photo) + ending(photo, attempt) for attempt in count())
 
 
 def paths(folder: Path, stem: str) -> list[Path]:

@@ -3,49 +3,17 @@
 import errno
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from pathlib import Path
-
-import msgspec
 
 from ovsgt.core.errors import InputError, ModelError
-from ovsgt.data.formats.jsonl import read_records
-from ovsgt.data.formats.records import Record, check_box_convention, to_scenes
 from ovsgt.data.photos import read_photo
+from ovsgt.prediction.box_files import Boxes
 from ovsgt.prediction.folders import Photo
+from ovsgt.prediction.frozen import photo_pass
 from ovsgt.prediction.given import given_boxes
 from ovsgt.prediction.model import Model, Request
 from ovsgt.prediction.output import Output
 from ovsgt.runtime import files
 from ovsgt.viz.scene_graph import SceneGraph
-
-
-class Boxes:
-    """The records of `--boxes`. A photo takes the one whose "image" is its path's longest end."""
-
-    def __init__(self, source: Path, photos: Sequence[Photo]) -> None:
-        records = [msgspec.structs.replace(record, relations=[]) for record in read_records(source)]
-        for record in records:
-            record.image = Path(record.image.strip().replace("\\", "/")).as_posix()
-        check_box_convention(to_scenes(records, source, named=False), source)
-        by_name = {Path(record.image).parts: record for record in records}
-        self.source = source
-        self.records: dict[Photo, Record] = {}
-        owners: dict[str, Photo] = {}
-        for photo in photos:
-            parts = Path(files.utf8(str(photo.path))).parts
-            ends = (parts[start:] for start in range(len(parts)))
-            if match := next(filter(None, map(by_name.get, ends)), None):
-                self.records[photo] = match
-                if (owner := owners.setdefault(match.image, photo)) != photo:
-                    raise InputError(
-                        f"{source}, image {match.image}: ambiguous, as it fits {owner.name} and "
-                        f"{photo.name}; give more of the photo's path"
-                    )
-
-    def of(self, photo: Photo) -> Record:
-        if photo not in self.records:
-            raise InputError(f"{self.source}: no record for {photo.name}; add one")
-        return self.records[photo]
 
 
 class Run:
@@ -82,8 +50,8 @@ class Run:
 
         image = read_photo(photo.path)
         given = given_boxes(record, image, self.boxes.source) if record and self.boxes else None
-        cache = output.frozen if output else None
-        graph = self.model.graph(photo.name, image, given, self.request, cache)
+        passing = photo_pass(image, output.frozen if output else None)
+        graph = self.model.graph(photo.name, image, given, self.request, passing)
         if output:
             output.add(photo, content, key, graph, image)
         return graph

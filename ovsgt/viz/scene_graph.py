@@ -27,6 +27,7 @@ class SceneGraph:
     objects: list[Object]
     relations: list[Relation]
     photo: Image.Image | None = field(default=None, compare=False)
+    time: float | None = None  # Of a video's frame, in seconds.
 
     @classmethod
     def from_record(cls, record: Record, photo: Image.Image | None = None) -> SceneGraph:
@@ -44,7 +45,8 @@ class SceneGraph:
 
     def to_dict(self) -> dict[str, Any]:
         """The record of the project's JSONL format."""
-        return msgspec.json.decode(msgspec.json.encode(self.to_record()))
+        record = msgspec.json.decode(msgspec.json.encode(self.to_record()))
+        return record if self.time is None else {"time": self.time} | record
 
     def to_pandas(self) -> pandas.DataFrame:
         """One row a relation."""
@@ -56,7 +58,7 @@ class SceneGraph:
         return pandas.DataFrame(rows, columns=columns)
 
     def to_networkx(self) -> networkx.MultiDiGraph:
-        """Nodes, indices into `objects`, have label, box and score; edges, predicate and score."""
+        """Nodes, which are indices into `objects`, and edges have the fields of the record."""
         import networkx
 
         graph = networkx.MultiDiGraph(image=self.image)
@@ -66,12 +68,13 @@ class SceneGraph:
         return graph
 
     def names(self) -> list[str]:
-        """The objects' labels, numbered where several share one."""
-        labels = [printable(item.label or "") for item in self.objects]
-        return [
-            f"{label} {labels[: index + 1].count(label)}" if labels.count(label) > 1 else label
-            for index, label in enumerate(labels)
-        ]
+        """The objects' labels, numbered by their tracks, or else where several share one."""
+        labels, names = [printable(item.label or "") for item in self.objects], []
+        for index, (label, item) in enumerate(zip(labels, self.objects, strict=True)):
+            number = labels[: index + 1].count(label) if labels.count(label) > 1 else None
+            tag = number if item.track is None else item.track
+            names.append(label if tag is None else f"{label} {printable(str(tag))}")
+        return names
 
     def unrelated(self) -> list[int]:
         """The indices of the objects that take part in no relation."""

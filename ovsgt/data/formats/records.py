@@ -27,6 +27,7 @@ class Object(msgspec.Struct, kw_only=True, omit_defaults=True, gc=False):
     label: str | None = None
     box: tuple[Pixel, Pixel, Pixel, Pixel]
     score: Score | None = None
+    track: int | str | None = None  # What names one object across the frames of a video.
 
 
 class Relation(msgspec.Struct, omit_defaults=True, gc=False):
