@@ -5,17 +5,19 @@ from collections import defaultdict
 from dataclasses import dataclass, field, replace
 from itertools import count
 
+import msgspec
 import numpy as np
 import supervision as sv
-from trackers import ByteTrackTracker
+from trackers import BIoU, ByteTrackTracker
 
 from ovsgt.data.formats.records import Object, Relation
 from ovsgt.viz.scene_graph import SceneGraph
 
 MEMORY = 1.0  # Seconds. A score is a running mean that forgets over this time.
-PATIENCE = 1.0  # Seconds for which an object that is missed still stands where it was.
+PATIENCE = 1.0  # Seconds for which a missed object's relations go on, at its last box.
 LOYALTY = 2  # What is shown stays, until it scores this many times too little.
-LEAST_IOU = 0.2  # Between a box and where its track was expected.
+LEAST_IOU = 0.2  # Between a box and where its track was expected,
+REACH = 1.0  # once both have grown by this many of their sides for each second between frames.
 
 
 @dataclass
@@ -52,6 +54,7 @@ class Smoother:
             high_conf_det_threshold=0,
             minimum_consecutive_frames=1,
             minimum_iou_threshold=LEAST_IOU,
+            iou=BIoU(buffer_ratio=REACH / self.fps),
         )
         self._tracks: dict[int, int] = defaultdict(self._numbers.__next__)
         self._last: dict[int, tuple[float, Object]] = {}
@@ -96,15 +99,16 @@ class Smoother:
         return self._shown(graph, time)
 
     def _shown(self, graph: SceneGraph, time: float) -> SceneGraph:
-        indices = {track: index for index, track in enumerate(sorted(self._last))}
+        pairs = [p for p in sorted(self._pairs) if self._pairs[p].shown and {*p} <= {*self._last}]
+        present = {track for track, (last, _) in self._last.items() if last == time}
+        tracks = sorted(present.union(*pairs))
         objects = [
-            Object(label=self._names[track].shown, box=item.box, score=item.score, track=track)
-            for track, (_, item) in sorted(self._last.items())
+            msgspec.structs.replace(self._last[track][1], label=self._names[track].shown, track=track)
+            for track in tracks
         ]
         relations = [
-            Relation(indices[subject], votes.shown, indices[object_], votes.score)
-            for (subject, object_), votes in sorted(self._pairs.items())
-            if votes.shown and subject in indices and object_ in indices
+            Relation(tracks.index(s), votes.shown or "", tracks.index(o), votes.score)
+            for (s, o), votes in zip(pairs, map(self._pairs.__getitem__, pairs), strict=True)
         ]
         relations.sort(key=lambda relation: -(relation.score or 0))
         return replace(graph, objects=objects, relations=relations, time=time)
