@@ -72,7 +72,6 @@ stages:
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
-      - ovsgt/runtime/replay.py
       - ovsgt/training/box_head.py
       - ovsgt/training/loop.py
       - stages/box_head.py
@@ -117,7 +116,6 @@ stages:
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
       - ovsgt/runtime/plugins.py
-      - ovsgt/runtime/replay.py
       - stages/common.py
       - stages/detect.py
       - stages/photos.py
@@ -167,7 +165,6 @@ stages:
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
       - ovsgt/runtime/plugins.py
-      - ovsgt/runtime/replay.py
       - stages/common.py
       - stages/encode.py
       - stages/photos.py
@@ -278,7 +275,6 @@ stages:
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
-      - ovsgt/runtime/replay.py
       - ovsgt/training/chosen.py
       - ovsgt/training/context.py
       - ovsgt/training/examples.py
@@ -372,7 +368,6 @@ stages:
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
-      - ovsgt/runtime/replay.py
       - ovsgt/viz/drawing.py
       - ovsgt/viz/scene_graph.py
       - stages/common.py

@@ -40,7 +40,6 @@ stages:
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
-      - ovsgt/runtime/replay.py
       - ovsgt/training/finetuning.py
       - ovsgt/training/loop.py
       - stages/common.py

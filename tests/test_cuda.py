@@ -6,9 +6,7 @@ import h5py
 import numpy as np
 import pytest
 import torch
-from PIL import Image
 
-import ovsgt
 from ovsgt.core.scenes import TEST
 from ovsgt.data.photo_list import list_photos
 from ovsgt.detection.joined import join
@@ -70,18 +68,6 @@ def test_the_detector_finds_the_same_boxes(tiny_detr, precision):
     expected = find(detector_params(tiny_detr))
     found = find(detector_params(tiny_detr, precision=precision), GPU.device)
     assert_same_boxes(found, expected.corners, expected.scores, tolerance=0.03)
-
-
-def test_a_replayed_backbone_gives_what_a_plain_call_does(headed):
-    frozen = ovsgt.load(headed.folder / "model", device="cuda").frozen
-    for backbone in {part.backbone for part in (*frozen.source.parts, *frozen.encoders)}:
-        photos = [Image.effect_noise(size, 99).convert("RGB") for size in [(9, 6), (6, 9)] * 4]
-        pixels = list(map(backbone.resize, photos[::2] + photos))
-        outputs = [backbone([one])[0] for one in pixels]
-        assert len(backbone._replay._recorded) == 2
-        for one, output in zip(pixels, outputs, strict=True):
-            expected = backbone._run(one[None].cuda())
-            torch.testing.assert_close(output, tuple(part[0] for part in expected))
 
 
 def test_the_box_head_learns_the_same_weights(headed, tiny_dinov2, tmp_path):

@@ -20,7 +20,6 @@ MAX_QUERIES = 100
 
 class Detr(Backbone):
     model_types = "detr", "conditional_detr", "deformable_detr", "rt_detr", "rt_detr_v2"
-    replayable_types = ("detr",)
 
     @cached_property
     def resize(self) -> Resizer:

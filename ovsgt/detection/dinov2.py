@@ -11,7 +11,6 @@ from ovsgt.runtime.backbone import Backbone, Output, Resizer, as_map
 
 class Dinov2(Backbone):
     model_types = "dinov2", "dinov2_with_registers", "dinov3_vit"
-    replayable_types = ("dinov2",)
     is_cached = True
 
     @property

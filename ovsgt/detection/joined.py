@@ -17,7 +17,6 @@ from ovsgt.runtime import files
 from ovsgt.runtime.backbone import Output
 from ovsgt.runtime.code import logic_digest
 from ovsgt.runtime.device import autocast
-from ovsgt.runtime.replay import Replay
 
 CANDIDATES = 1000  # Of the head's boxes. Suppression leaves enough of these.
 
@@ -29,7 +28,6 @@ class JoinedSource(BoxSource):
         device = detector.backbone.device
         self.detector, self.head, self.head_params = detector, head.to(device).eval(), params
         self.params, self.backbone = detector.params, Dinov2(params, device)
-        self._replay = Replay(self._find)
 
     @property
     def parts(self) -> list[BoxSource]:
@@ -54,10 +52,6 @@ class JoinedSource(BoxSource):
     @torch.no_grad()
     def find(self, output: Output) -> tuple[Tensor, Tensor, Tensor]:
         """The head's own boxes, which have no classes."""
-        corners, scores, classes = self._replay(*output)
-        return corners, scores, classes
-
-    def _find(self, *output: Tensor) -> Output:
         with autocast(self.backbone.params.precision, self.backbone.device):
             corners, logits = self.head.propose(output)
         order = logits.argsort(descending=True, stable=True)[:CANDIDATES]

@@ -11,7 +11,6 @@ from ovsgt.runtime.backbone import Backbone, Output, Resizer, as_map
 
 class ImageTower(Backbone):
     model_types = "clip", "siglip"
-    replayable_types = ("siglip",)
     is_cached = True
 
     @property

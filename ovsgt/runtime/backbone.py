@@ -17,7 +17,6 @@ from ovsgt.core.errors import ModelError
 from ovsgt.core.params import params
 from ovsgt.runtime import files, hub
 from ovsgt.runtime.device import Precision, autocast, resolve
-from ovsgt.runtime.replay import Replay
 
 LONGEST_SIDE = 1333 / 800  # As a multiple of the short side, as in DETR.
 LIBRARIES = "torch", "transformers", "pillow"
@@ -61,14 +60,13 @@ class Backbone(ABC):
     """Its weights are loaded on first use, so a run that finds all in the cache never pays."""
 
     model_types: ClassVar[tuple[str, ...]]  # Those in config.json that it can run.
-    replayable_types: ClassVar[tuple[str, ...]] = ()  # Those that never wait for a GPU.
     is_cached: ClassVar[bool] = False  # Whether its output is in fp16, and small enough to keep.
 
     def __init__(self, params: BackboneParams, device: torch.device) -> None:
         from transformers import AutoConfig
 
         self.params = replace(params, precision=resolve(params.precision, device))
-        self.device, self._replay = device, Replay(self._run)
+        self.device = device
         self.config = hub.load_pretrained(AutoConfig, params.model)
         if self.config.model_type not in self.model_types:
             raise ModelError(
@@ -127,12 +125,7 @@ class Backbone(ABC):
         """Each resized photo's output. They must have one shape: padding would move the boxes."""
         shape, pinned = (len(pixels), *pixels[0].shape), self.device.type == "cuda"
         batch = torch.stack([*pixels], out=torch.empty(shape, dtype=torch.uint8, pin_memory=pinned))
-        replayable = len(pixels) == 1 and self.config.model_type in self.replayable_types
-        run = self._replay if replayable else self._run
-        return list(zip(*run(batch.to(self.device, non_blocking=True)), strict=True))
-
-    def _run(self, pixels: Tensor) -> Output:
-        values = self.normalise(pixels)
+        values = self.normalise(batch.to(self.device, non_blocking=True))
         self.model  # noqa: B018 - loaded outside autocast
         with autocast(self.params.precision, self.device):
-            return self.forward(values)
+            return list(zip(*self.forward(values), strict=True))

@@ -103,7 +103,9 @@ class Smoother:
         present = {track for track, (last, _) in self._last.items() if last == time}
         tracks = sorted(present.union(*pairs))
         objects = [
-            msgspec.structs.replace(self._last[track][1], label=self._names[track].shown, track=track)
+            msgspec.structs.replace(
+                self._last[track][1], label=self._names[track].shown, track=track
+            )
             for track in tracks
         ]
         relations = [
