@@ -166,6 +166,14 @@ def predict(photos: Path, count: int = 20) -> None:
 
 
 @app.command()
+def video(photos: Path, count: int = 10, frames: int = 8) -> None:
+    """How long relations last in slow pans over COUNT real PHOTOS, with a cut between each two."""
+    from benchmarks import pans
+
+    pans.measure(_some_photos(photos, count), frames)
+
+
+@app.command()
 def gpu(photos: Path, count: int = 1000, images: int = 8000) -> None:
     """The default pipeline's rates on COUNT of the PHOTOS and on generated IMAGES.
 

@@ -83,15 +83,20 @@ def test_a_relation_that_stops_ends_and_another_takes_its_place():
     graphs = [graph(0)] * 8 + [graph(0, predicate="feeding")] * 8 + [graph(0, score=0)] * 12
     first, second = ovsgt.events(smoothed(graphs)).to_dict("records")
     assert (first["predicate"], first["from"], second["predicate"]) == ("riding", 0, "feeding")
-    assert 2 < first["to"] == second["from"] <= 3 and 4 < second["to"] <= 6
+    assert 2 < first["to"] == second["from"] <= 3.5 and 4 < second["to"] <= 6.5
 
 
 def test_an_object_outlasts_a_missed_frame_but_not_its_leaving():
     alone = ovsgt.SceneGraph("", 160, 96, graph(0).objects[1:], [])
     empty = ovsgt.SceneGraph("", 160, 96, [], [])
-    shown = smoothed([graph(0), alone, graph(4), *[alone] * 6, *[empty] * 6])
+    shown = smoothed([graph(0), alone, graph(4), *[alone] * 9, empty])
     assert [g.names() for g in shown[:3]] == [["man 1", "horse 2"]] * 3
-    assert shown[8].names() == ["horse 2"] and not shown[8].relations and not shown[-1].objects
+    assert shown[-2].names() == ["horse 2"] and not shown[-2].relations and not shown[-1].objects
+
+
+def test_a_track_does_not_hop_to_another_thing_beside_it():
+    shown = smoothed([graph(0), graph(16, "dog", "biting"), graph(0)])
+    assert [(g.names()[0], g.objects[0].box[0]) for g in shown] == [("man 1", 0.5)] * 3
 
 
 @pytest.mark.parametrize("rotation", [0, 90, -90, 180])

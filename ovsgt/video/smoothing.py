@@ -10,12 +10,13 @@ import numpy as np
 import supervision as sv
 from trackers import BIoU, ByteTrackTracker
 
+from ovsgt.core.boxes import MATCH_IOU, iou
 from ovsgt.data.formats.records import Object, Relation
 from ovsgt.viz.scene_graph import SceneGraph
 
 MEMORY = 1.0  # Seconds. A score is a running mean that forgets over this time.
-PATIENCE = 1.0  # Seconds for which a missed object's relations go on, at its last box.
-LOYALTY = 2  # What is shown stays, until it scores this many times too little.
+PATIENCE = 2.0  # Seconds for which a missed object's relations go on, at its last box.
+LOYALTY = 3  # What is shown stays, until it scores this many times too little.
 LEAST_IOU = 0.2  # Between a box and where its track was expected,
 REACH = 1.0  # once both have grown by this many of their sides for each second between frames.
 
@@ -72,11 +73,18 @@ class Smoother:
         pairs = sorted(zip(tracked.data.get("index", []), numbers, strict=True))
         return {int(index): self._tracks[number] for index, number in pairs if number >= 0}
 
+    def _is_other(self, item: Object, track: int) -> bool:
+        """The tracker knows no names. Where a shirt is missed, it would hop to the trousers."""
+        if track not in self._last or item.label == self._names[track].shown:
+            return False
+        return iou(np.array(item.box), np.array(self._last[track][1].box)) < MATCH_IOU
+
     def __call__(self, graph: SceneGraph, time: float, is_cut: bool) -> SceneGraph:
         if is_cut:
             self._start(time)
             self._follow(graph.objects)
-        tracks = self._follow(graph.objects)
+        followed = self._follow(graph.objects).items()
+        tracks = {n: track for n, track in followed if not self._is_other(graph.objects[n], track)}
         self._mass = 1 + self._mass * math.exp((self._time - time) / MEMORY)
         self._time, weight = time, 1 / self._mass
 
@@ -89,7 +97,8 @@ class Smoother:
             for r in graph.relations
             if r.subject in tracks and r.object in tracks
         }
-        for pair in {*seen, *self._pairs}:
+        missed = self._last.keys() - tracks.values()  # They say nothing of their relations.
+        for pair in filter(missed.isdisjoint, {*seen, *self._pairs}):
             predicate, score = seen.get(pair, (None, 0))
             self._pairs[pair].add(predicate, score, weight, self.min_score)
             if not self._pairs[pair].scores:
