@@ -174,6 +174,14 @@ def video(photos: Path, count: int = 10, frames: int = 8) -> None:
 
 
 @app.command()
+def jobs(count: int = 10000) -> None:
+    """Box files, Label Studio's files and the page, for COUNT generated photos."""
+    from benchmarks.jobs import measure
+
+    measure(count)
+
+
+@app.command()
 def gpu(photos: Path, count: int = 1000, images: int = 8000) -> None:
     """The default pipeline's rates on COUNT of the PHOTOS and on generated IMAGES.
 

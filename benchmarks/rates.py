@@ -17,7 +17,7 @@ import numpy as np
 
 import ovsgt
 from benchmarks import generate, random_models
-from benchmarks.harness import report, temporary_project
+from benchmarks.harness import report, seconds, temporary_project
 from ovsgt.core.scenes import TEST, Annotations
 from ovsgt.data import seen
 from ovsgt.data.photo_list import list_photos
@@ -54,12 +54,6 @@ from stages.train import read_recipe
 BOXES = 12  # Annotated in each image, as in VG150.
 HEAD_PHOTOS = 200  # The box head learns from this many.
 EPOCHS = 4
-
-
-def seconds(job: Callable[[], object]) -> float:
-    start = time.perf_counter()
-    job()
-    return time.perf_counter() - start
 
 
 def _prepare() -> Annotations:

@@ -94,7 +94,7 @@ def test_pointing_lights_boxes_and_names_stay_text(page):
 
 def test_every_photo_is_there_for_the_browser_s_find_and_for_print(page):
     page.until(lambda: len(page.titles()) == COUNT)
-    script = "list(); dispatchEvent(new Event('beforeprint')); return $('cards').childElementCount"
+    script = "list(); dispatchEvent(new Event('beforeprint')); return cards.size"
     assert page.driver.execute_script(script) == COUNT
 
 

@@ -1,7 +1,9 @@
 // The address holds the search and the open photo, so that Back and a reload keep them.
 
 const $ = id => document.getElementById(id);
-const AT_ONCE = 60;  // Cards. The rest follow while the page is already in use.
+// Cards come in sheets, which the browser lays out only when they are near. The first is made at
+// once, and the rest while the page is in use, for the browser's find and for print.
+const SHEET = 60;
 const graphs = new Map(photos.map(photo => [photo, corrected(photo)]));
 const cards = new Map();
 let matches = new Map(), waiting = [], listed = null, opened = null, known, uses, timer;
@@ -17,7 +19,7 @@ function learnWords() {
   for (const graph of graphs.values()) {
     for (const word of [...graph.objects.map(o => o.label), ...graph.relations.map(r => r.predicate)])
       uses.set(word, (uses.get(word) ?? 0) + 1);
-    for (const name of namesOf(graph)) known.add(stems(name));
+    for (const name of outline(graph).names) known.add(stems(name));
   }
   $("words").replaceChildren();
   for (const word of [...uses.keys()].sort()) {
@@ -28,11 +30,14 @@ function learnWords() {
 
 function addCards(count) {
   clearTimeout(timer);
-  for (const photo of waiting.splice(0, count)) {
-    cards.set(photo, element($("cards"), "article"));
-    fillCard(cards.get(photo), photo, graphs.get(photo), matches.get(photo), address(photo));
+  for (; count > 0 && waiting.length; count -= SHEET) {
+    const sheet = element($("cards"), "div", "", { class: "sheet" });
+    for (const photo of waiting.splice(0, SHEET)) {
+      cards.set(photo, element(sheet, "article"));
+      fillCard(cards.get(photo), photo, graphs.get(photo), matches.get(photo), address(photo));
+    }
   }
-  if (waiting.length) timer = setTimeout(addCards, 0, 5 * AT_ONCE);
+  if (waiting.length) timer = setTimeout(addCards, 20, 2 * SHEET);
 }
 
 function explainNothing(query, least) {
@@ -62,7 +67,7 @@ function list() {
   cards.clear();
   waiting = [...matches.keys()];
   listed = address();
-  addCards(AT_ONCE);
+  addCards(SHEET);
 }
 
 function searched() {

@@ -10,12 +10,12 @@ function stem(word) {
     .replace(/(?<=[aeiouy]\w+|\wy)(ing|ed)$/, "").replace(/(?<=\w{3})e$/, "").replace(/(\w)\1$/, "$1");
 }
 
-const stemmed = new Map();
-function stems(text) {
-  if (!stemmed.has(text)) stemmed.set(text,
-    plain(text).split(" ").filter(word => !/^(an?|the|is|are)$/.test(word)).map(stem).join(" "));
-  return stemmed.get(text);
+function remembered(compute, results = new Map()) {
+  return key => results.get(key) ?? results.set(key, compute(key)).get(key);
 }
+
+const stems = remembered(text =>
+  plain(text).split(" ").filter(word => !/^(an?|the|is|are)$/.test(word)).map(stem).join(" "));
 
 // The labels, numbered by their tracks, or else where several share one.
 function namesOf({ objects }) {
@@ -30,10 +30,17 @@ function namesOf({ objects }) {
 // A term that is a whole name or predicate of the page means just that: "on" is not "sitting on".
 // Any other is the start of a word: "hor" finds "horse", and "man" never finds "woman".
 function termTest(term, known) {
-  const wanted = stems(term), whole = known.has(wanted);
-  return (...texts) => !plain(term) || texts.some(text => whole ? stems(text) === wanted
-    : (" " + plain(text)).includes(" " + plain(term)) || (" " + stems(text) + " ").includes(` ${wanted} `));
+  const typed = plain(term), wanted = stems(term);
+  if (!typed) return () => true;
+  return remembered(text => known.has(wanted) ? stems(text) === wanted
+    : ` ${plain(text)}`.includes(` ${typed}`) || ` ${stems(text)} `.includes(` ${wanted} `));
 }
+
+// A graph's names, and its objects without a relation.
+const outline = remembered(graph => {
+  const related = new Set(graph.relations.flatMap(r => [r.subject, r.object]));
+  return { names: namesOf(graph), others: [...graph.objects.keys()].filter(n => !related.has(n)) };
+}, new WeakMap());
 
 // Every way to read a query as [subject, predicate, object]. Commas leave only one.
 function readings(query) {
@@ -50,17 +57,15 @@ function matcher(query, least, known) {
   const whole = reading => reading.every(term => !plain(term) || known.has(stems(term)));
   const all = readings(query), exact = all.filter(whole);
   const tests = (exact.length ? exact : all).map(reading => reading.map(t => termTest(t, known)));
-  const isObject = termTest(query, known);
+  const isObject = termTest(query, known), typed = plain(query);
   return graph => {
-    const names = namesOf(graph), words = index => [graph.objects[index].label, names[index]];
-    const likely = graph.relations.filter(r => Number((r.score ?? 1).toFixed(2)) >= least);
-    const related = new Set(graph.relations.flatMap(r => [r.subject, r.object]));
-    const others = [...graph.objects.keys()].filter(index => !related.has(index));
-    if (!plain(query)) return likely.length || !least ? { relations: likely, others } : null;
-    if (!exact.length && plain(graph.image).includes(plain(query))) return { relations: likely, others };
+    const { names, others } = outline(graph);
+    const fits = (test, index) => test(graph.objects[index].label) || test(names[index]);
+    const likely = graph.relations.filter(r => !least || Number((r.score ?? 1).toFixed(2)) >= least);
+    if (!typed) return likely.length || !least ? { relations: likely, others } : null;
+    if (!exact.length && plain(graph.image).includes(typed)) return { relations: likely, others };
     const relations = likely.filter(r => tests.some(([subject, predicate, object]) =>
-      predicate(r.predicate) && subject(...words(r.subject)) && object(...words(r.object))));
-    const alone = others.some(index => isObject(...words(index)));
-    return relations.length || alone ? { relations, others } : null;
+      predicate(r.predicate) && fits(subject, r.subject) && fits(object, r.object)));
+    return relations.length || others.some(n => fits(isObject, n)) ? { relations, others } : null;
   };
 }

@@ -38,7 +38,7 @@ function drawPhoto(frame, photo, objects, related, others) {
 
 function fillCard(article, photo, graph, { relations, others }, href) {
   article.replaceChildren();
-  const names = namesOf(graph), ends = relations.flatMap(r => [r.subject, r.object]);
+  const { names } = outline(graph), ends = relations.flatMap(r => [r.subject, r.object]);
   const frame = element(article, "a", "", { class: "photo", href });
   const pointsAt = drawPhoto(frame, photo, graph.objects, ends, others);
   const text = element(article, "div");
