@@ -1,4 +1,4 @@
-PYTHON ?= python3
+PYTHON ?= python3.14
 READY := .venv/.ready
 export PATH := $(CURDIR)/.venv/bin:$(PATH)
 
