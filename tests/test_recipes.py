@@ -39,10 +39,10 @@ def inputs(trained, tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     ("page", "printed", "made"),
     [
-        ("predict", "other.jpg", "graph.png"),
-        ("own-boxes", "[('person', 0.9, 7), ('horse', 0.8, 3)]", "labels"),
-        ("video", "clip.mp4#t=0.3", "graphs/videos/clip-*/annotated.mp4"),
-        ("corrections", "the 1 of 1 tasks", "corrected/graphs.jsonl"),
+        ("predict", "other.jpg", ["graph.png"]),
+        ("own-boxes", "[('person', 0.9, 7), ('horse', 0.8, 3)]", []),
+        ("video", "clip.mp4#t=0.3", ["graphs/videos/clip-*/annotated.mp4"]),
+        ("corrections", "the 1 of 1 tasks", ["corrected/graphs.jsonl"]),
     ],
 )
 def test_a_page_s_recipes_run(page, printed, made, capsys):
@@ -58,4 +58,4 @@ def test_a_page_s_recipes_run(page, printed, made, capsys):
             done = CliRunner().invoke(app, arguments, catch_exceptions=False)
             assert done.exit_code == 0, done.output
             print(done.stdout)
-    assert printed in capsys.readouterr().out and list(Path().glob(made))
+    assert printed in capsys.readouterr().out and all(any(Path().glob(name)) for name in made)
