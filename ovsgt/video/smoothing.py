@@ -77,7 +77,7 @@ class Smoother:
         """The tracker knows no names. Where a shirt is missed, it would hop to the trousers."""
         if track not in self._last or item.label == self._names[track].shown:
             return False
-        return iou(np.array(item.box), np.array(self._last[track][1].box)) < MATCH_IOU
+        return float(iou(np.array(item.box), np.array(self._last[track][1].box))) < MATCH_IOU
 
     def __call__(self, graph: SceneGraph, time: float, is_cut: bool) -> SceneGraph:
         if is_cut:
