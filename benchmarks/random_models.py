@@ -61,7 +61,7 @@ def rest_on(folders: dict[str, str], model: Path, out: Path) -> Path:
     card = network.card
     network.card = replace(
         card,
-        detector=moved(card.detector),
+        detector=card.detector and moved(card.detector),
         box_head=card.box_head and moved(card.box_head),
         encoders=list(map(moved, card.encoders)),
     )

@@ -146,7 +146,7 @@ def test_other_backbones_and_a_single_photo_will_do(tmp_path, tiny_detr, family)
 def test_sure_detections_come_first_and_the_head_repeats_none(tiny_detr, tiny_dinov2):
     riders = np.float32([[0.1, 0.1, 0.5, 0.9], [0.12, 0.1, 0.5, 0.88], [0.6, 0.6, 0.7, 0.7]])
     params, detector = head_params(tiny_dinov2), load_source(detector_params(tiny_detr), CPU.device)
-    source = JoinedSource(detector, BoxHead(params, 32), params)
+    source = JoinedSource(detector, BoxHead(params, 32), params, CPU.device)
     source.detector = lambda _: FoundBoxes(
         riders, np.float32([0.99, 0.9, 0.01]), np.int16([0, 0, 1])
     )

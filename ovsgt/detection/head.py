@@ -23,7 +23,7 @@ class HeadParams(BackboneParams):
     width: Count
     grid: Count
     nms_iou: Share
-    sure_detection: Share
+    sure_detection: Share | None  # With None, the head works alone and no detector runs.
     flip: Share = 0  # The share of its training photos that are mirrored.
 
 

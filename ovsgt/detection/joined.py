@@ -11,7 +11,7 @@ from ovsgt.detection.detr import MAX_QUERIES
 from ovsgt.detection.dinov2 import Dinov2
 from ovsgt.detection.head import BoxHead, HeadCard, HeadParams
 from ovsgt.detection.passes import PhotoPass
-from ovsgt.detection.source import BoxSource
+from ovsgt.detection.source import NONE, BoxSource
 from ovsgt.detection.store import TrainedHead
 from ovsgt.runtime import files
 from ovsgt.runtime.backbone import Output
@@ -24,22 +24,23 @@ CANDIDATES = 1000  # Of the head's boxes. Suppression leaves enough of these.
 class JoinedSource(BoxSource):
     """Its backbone is the head's. The detector is a source of its own, and is cached as one."""
 
-    def __init__(self, detector: BoxSource, head: BoxHead, params: HeadParams) -> None:
-        device = detector.backbone.device
+    def __init__(
+        self, detector: BoxSource | None, head: BoxHead, params: HeadParams, device: torch.device
+    ) -> None:
         self.detector, self.head, self.head_params = detector, head.to(device).eval(), params
-        self.params, self.backbone = detector.params, Dinov2(params, device)
+        self.backbone = Dinov2(params, device)
 
     @property
     def parts(self) -> list[BoxSource]:
-        return [self.detector, self]
+        return [self.detector, self] if self.detector else [self]
 
     @property
     def classes(self) -> list[str]:
-        return self.detector.classes
+        return self.detector.classes if self.detector else []
 
     @property
     def provenance(self) -> dict[str, Any]:
-        return self.detector.provenance
+        return self.detector.provenance if self.detector else {"classes": []}
 
     @cached_property
     def _key(self) -> tuple[object, ...]:
@@ -47,7 +48,7 @@ class JoinedSource(BoxSource):
         head = self.head_params
         settings = head.grid, head.nms_iou, head.sure_detection, head.flip
         own = self.backbone.key, files.digest(weights), settings, logic_digest(__name__)
-        return self.detector.key(""), *own
+        return self.detector and self.detector.key(""), *own
 
     @torch.no_grad()
     def find(self, output: Output) -> tuple[Tensor, Tensor, Tensor]:
@@ -59,8 +60,8 @@ class JoinedSource(BoxSource):
 
     def look(self, photo: PhotoPass) -> tuple[Tensor, Tensor, Tensor]:
         """The detector's sure boxes, then the head's that repeat no earlier box."""
-        detected = self.detector(photo)
-        sure = detected.scores >= self.head_params.sure_detection
+        detected = self.detector(photo) if self.detector else NONE
+        sure = detected.scores >= (self.head_params.sure_detection or 0)
         parts = zip(detected, self.find(photo.through(self.backbone)), strict=True)
         corners, scores, classes = (
             torch.cat([torch.from_numpy(theirs[sure]), ours.cpu()]) for theirs, ours in parts
@@ -76,4 +77,5 @@ def join(detector: BoxSource, trained: TrainedHead) -> BoxSource:
         return detector
     head = BoxHead(card := HeadCard(**trained.card), card.channels)
     head.load(trained.weights)
-    return JoinedSource(detector, head, card)
+    beside = None if card.sure_detection is None else detector
+    return JoinedSource(beside, head, card, detector.backbone.device)

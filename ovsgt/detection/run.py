@@ -7,11 +7,9 @@ import numpy as np
 
 from ovsgt.core import ragged
 from ovsgt.detection.passes import Passes, PhotoPass
-from ovsgt.detection.source import BoxSource, FoundBoxes
+from ovsgt.detection.source import NONE, BoxSource
 from ovsgt.detection.store import Detections
 from ovsgt.runtime import files
-
-NONE = FoundBoxes(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int16))
 
 
 def new_photos(source: BoxSource, passes: Passes) -> Iterator[tuple[int, PhotoPass]]:

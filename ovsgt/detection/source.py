@@ -30,6 +30,9 @@ class FoundBoxes(NamedTuple):
     classes: np.ndarray  # [Q] indices into the source's `classes`, or -1
 
 
+NONE = FoundBoxes(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int16))
+
+
 class BoxSource(ABC):
     backbone_type: ClassVar[type[Backbone]]
 

@@ -41,6 +41,12 @@ def pool_masked(feature_map: Tensor, boxes: Tensor) -> Tensor:
     return F.normalize(inside * contained**SHARPNESS, p=1) @ cells
 
 
+def pool_attended(feature_map: Tensor, logits: Tensor, boxes: Tensor) -> Tensor:
+    """`pool` by attention within each box, from the `logits` [heads, H, W] of the cells."""
+    attention = (logits.float().flatten(1) + _weights(feature_map, boxes).log()[:, None]).softmax(2)
+    return attention.mean(dim=1) @ feature_map.float().flatten(1).T
+
+
 def zoom(boxes: Tensor, factor: float) -> Tensor:
     """Boxes [N, 4] scaled about their centres, and cut at the photo's edge."""
     return ((boxes[:, :2] + boxes[:, 2:]) / 2).repeat(1, 2).lerp(boxes, factor).clamp(0, 1)

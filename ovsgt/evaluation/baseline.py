@@ -13,6 +13,7 @@ from ovsgt.graphs.structure import edges
 
 DOUBT = 5  # Added to each pair's count, so that a pair of names seen rarely ranks lower.
 APART = -30.0  # A log score low enough that overlapping pairs come first.
+CHUNK_PAIRS = 2048
 
 
 class FrequencyBaseline:
@@ -21,9 +22,13 @@ class FrequencyBaseline:
     def __init__(self, train: Scenes) -> None:
         triples = torch.from_numpy(train.counted_triples())
         self.counts = Counts(triples, len(train.names), len(train.predicates))
-        counts = self.counts.by_pair + 0.01 * self.counts.shares + 1e-9  # The shares break ties.
-        self.table = (counts / (counts.sum(dim=1, keepdim=True) + DOUBT)).log()
-        self.highest = self.table.amax(dim=1)
+        rows = torch.arange(len(self.counts.lengths)).split(CHUNK_PAIRS)
+        self.highest = torch.cat([self.log_p(some).amax(dim=1) for some in rows])
+
+    def log_p(self, rows: Tensor) -> Tensor:
+        """[E, P] for some pairs of names. The predicates' shares break ties."""
+        counts = self.counts.by_pair(rows) + 0.01 * self.counts.shares + 1e-9
+        return (counts / (counts.sum(dim=1, keepdim=True) + DOUBT)).log()
 
     def __call__(
         self, batch: Batch, labels: np.ndarray, origins: np.ndarray
@@ -52,4 +57,4 @@ class BaselineScores:
         return self.baseline.highest[self.rows] + self.penalty
 
     def of(self, edges: Tensor) -> Tensor:
-        return self.baseline.table[self.rows[edges]] + self.penalty[edges, None]
+        return self.baseline.log_p(self.rows[edges]) + self.penalty[edges, None]

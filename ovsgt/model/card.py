@@ -33,7 +33,7 @@ class TextCard(Pretrained):
 class Card:
     model: ModelParams
     graph: GraphParams
-    detector: DetectorCard
+    detector: DetectorCard | None  # None where the box head works alone.
     box_head: HeadCard | None = None
     encoders: list[EncoderCard]
     text: TextCard
@@ -60,4 +60,4 @@ class Card:
 
     @property
     def pretrained(self) -> list[Pretrained]:
-        return [self.detector, *filter(None, [self.box_head]), *self.encoders, self.text]
+        return [*filter(None, [self.detector, self.box_head]), *self.encoders, self.text]

@@ -44,7 +44,7 @@ def save_network(network: Network, trained_on: np.ndarray, folder: Path) -> None
 def locate(folder: Path, card: Card, part: Pretrained) -> str:
     """The model folder's own copy of a frozen model, or else its name."""
     copies = [folder / PRETRAINED / part.revision]
-    if part.revision == card.detector.revision:
+    if card.detector and part.revision == card.detector.revision:
         copies.append(folder / "detector")  # Where versions 1 and 2 have it.
     return str(next(filter(Path.is_dir, copies), part.model))
 

@@ -15,7 +15,7 @@ from ovsgt.core.boxes import scale
 from ovsgt.detection.head import BoxHead
 from ovsgt.detection.joined import JoinedSource
 from ovsgt.detection.passes import PhotoPass
-from ovsgt.detection.source import BoxSource
+from ovsgt.detection.source import BoxSource, DetectorParams
 from ovsgt.detection.sources import load_source
 from ovsgt.encoders.region import RegionEncoder
 from ovsgt.encoders.regions import load_encoders
@@ -27,6 +27,8 @@ from ovsgt.runtime.backbone import Backbone
 from ovsgt.runtime.cache import Cache
 from ovsgt.runtime.device import Precision
 from ovsgt.runtime.hub import Pretrained
+
+DETECTOR_SIDE = 480  # In pixels, for a detector that is given to a model which had none.
 
 
 @dataclass
@@ -41,17 +43,24 @@ class FrozenModels:
 
     @cached_property
     def source(self) -> BoxSource:
-        kind, model = self.card.detector.kind, self.detector or self._located(self.card.detector)
-        if self.detector and ":" in model and not Path(model).exists():
-            kind, _, model = model.partition(":")
-        params = replace(self.card.detector, kind=kind, model=model, precision=self.precision)
-        source = load_source(params, self.device)
+        source = self._detector()
         if (card := self.card.box_head) and self.head and not self.detector:
             card = replace(card, model=self._located(card), precision=self.precision)
-            source = JoinedSource(source, self.head, card)
+            source = JoinedSource(source, self.head, card, self.device)
+        assert source, "a card has a detector or a box head"
         for part in source.parts:
             part.backbone = self._backbones.setdefault(part.backbone.key, part.backbone)
         return source
+
+    def _detector(self) -> BoxSource | None:
+        own = self.card.detector
+        if not (model := self.detector or (own and self._located(own))):
+            return None
+        kind, side = (own.kind, own.short_side) if own else ("detr", DETECTOR_SIDE)
+        if self.detector and ":" in model and not Path(model).exists():
+            kind, _, model = model.partition(":")
+        params = DetectorParams(kind=kind, model=model, short_side=side, precision=self.precision)
+        return load_source(params, self.device)
 
     @cached_property
     def encoders(self) -> list[RegionEncoder]:

@@ -104,7 +104,7 @@ def new_network(
     card = Card(
         model=recipe.model,
         graph=GraphParams(**dataset.graphs.params),
-        detector=DetectorCard(**dataset.source),
+        detector=DetectorCard(**dataset.source) if "model" in dataset.source else None,
         box_head=HeadCard(**head.card) if head.card else None,
         encoders=encoders,
         text=TextCard(**text.provenance),

@@ -32,6 +32,9 @@ LAYOUT = "scene_graphs.json"
 IMAGES, NAMES, PREDICATES = "image_data.json", "object_alias.txt", "relationship_alias.txt"
 MIN_USES = 10  # Rarer wordings are mostly typos and whole sentences.
 ARTICLES = {"a", "an", "the"}
+# The published aliases make these singular, which is another thing or no word at all.
+PLURALS = {"glasses", "sunglasses", "eyeglasses", "shorts", "pants", "jeans", "trousers", "pajamas"}
+PLURALS |= {"pliers", "stairs", "blinds", "woods", "headphones", "skis", "bleachers"}
 
 
 class _Object(msgspec.Struct, gc=False):
@@ -66,6 +69,7 @@ def _wording(path: Path) -> Callable[[str], str]:
     with open_text(path) as file:
         lines = [[word for word in map(_plain, re.split("[,;\t]", line)) if word] for line in file]
     aliases = {later: line[0] for line in reversed(lines) for later in line if later != line[0]}
+    aliases = {word: alias for word, alias in aliases.items() if word not in PLURALS}
 
     @cache
     def wording(phrase: str) -> str:
