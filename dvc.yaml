@@ -10,7 +10,7 @@ stages:
 
   watch:
     desc: Link to folders that DVC would overlook, and keep data out of git.
-    cmd: python -m stages.watch data/watched "${data.root}" "${detector.model}" "${box_head.model}" "${text.model}" "${train.init}" ${encode}
+    cmd: python -m stages.watch data/watched "${data.root}" "${detector.model}" "${box_head.model}" "${text.model}" "${train.init}" ${encode} ${calibrate}
     outs:
       - data/watched: {cache: false}
 
@@ -297,10 +297,15 @@ stages:
       - metrics/training.csv: {cache: false, title: Training loss, x: epoch, y: loss}
 
   evaluate:
-    desc: Score the model and the frequency baseline on validation and test.
-    cmd: python -m stages.evaluate
-    params: [evaluate, data.root]
+    desc: Calibrate the model, and score it and the frequency baseline on validation and test.
+    cmd:
+      - python -m stages.watch data/watched
+      - python -m stages.evaluate
+    params: [calibrate, evaluate, data.root]
     deps:
+      - data/watched/calibration-1
+      - data/watched/calibration-2
+      - data/watched/words-1
       - data/annotations.h5
       - data/photos.h5
       - data/detections.h5

@@ -116,6 +116,13 @@ train:
   holdout_seed: 0
   tune_predicates: false          # Table 4's "fine-tuned CLIP".
   init: presets/untrained         # Or a model folder to start from; the shipped one is ovsgt/pretrained.
+  store_half: false               # Store the weights in fp16, at half the size.
+
+calibrate:                        # What the scores of `predict` mean, and what it shows.
+  root: null                      # Data whose absent relations are false. null is your own validation.
+  words: null                     # A folder with the names.txt and predicates.txt to offer by default.
+  min_score: 0.075                # Of a relation that is shown,
+  min_object_score: 0.2           # and of an object.
 
 evaluate:
   balance: 0.8                    # Higher trades R for mR, with no retraining. Paper: 0.

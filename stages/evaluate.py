@@ -1,4 +1,4 @@
-"""The model → metrics, a gallery, and on request its predictions as JSONL."""
+"""The model → its calibration, metrics, a gallery, and on request its predictions as JSONL."""
 
 from pathlib import Path
 
@@ -14,6 +14,7 @@ from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.model.folder import load_network
 from ovsgt.runtime import files
 from ovsgt.runtime.distributed import launch
+from stages.calibration import calibrated
 from stages.common import (
     DATA,
     METRICS,
@@ -30,7 +31,9 @@ if __name__ == "__main__":
             dist.announce("fp32")
             dataset, text = GraphDataset(DATA), files.load(TEXT, TextEmbeddings)
             network = load_network(MODEL, dist.device)
-            evaluator = Evaluator(dataset, text, network, seen.read(MODEL), params, dist)
+            fitted = calibrated(network, dataset, text, params) if dist.is_main else params
+            settings = dist.gather(fitted)[0]
+            evaluator = Evaluator(dataset, text, network, seen.read(MODEL), settings, dist)
             export = Export(DATA / "export", dist)
             results = {
                 "validation": evaluator.split(VALIDATION),
@@ -38,7 +41,7 @@ if __name__ == "__main__":
             }
             export.finish({task: r.truth for task, r in results["test"].items()}, evaluator.train)
             if dist.is_main:
-                write_settings(MODEL, params, report.for_model(results["validation"]))
+                write_settings(MODEL, settings, report.for_model(results["validation"]))
                 report.write(METRICS, results, evaluator)
                 gallery.write(DATA / "gallery", evaluator, Path(section("data")["root"]))
                 report.show(results, network.card)

@@ -13,6 +13,7 @@ from ovsgt.detection.source import DetectorParams
 from ovsgt.detection.sources import load_source
 from ovsgt.encoders.regions import load_encoders
 from ovsgt.encoders.text import TextParams
+from ovsgt.evaluation.calibration import CalibrateParams
 from ovsgt.evaluation.run import EvaluateParams
 from ovsgt.graphs.structure import GraphParams
 from ovsgt.runtime import files, hub
@@ -20,6 +21,7 @@ from ovsgt.runtime.device import default_device
 from ovsgt.training.leaks import training_marks
 from ovsgt.training.run import hold_out, trained_predicates
 from ovsgt.training.start import UNTRAINED, Commitments, starting_network
+from stages.calibration import check_folders
 from stages.common import ANNOTATIONS, PHOTOS, read_params
 from stages.encode import chosen_encoders
 from stages.train import read_recipe
@@ -29,6 +31,7 @@ def check(data: Annotations, photos: PhotoList, device: torch.device) -> None:
     graph, recipe = read_params(GraphParams, "graph"), read_recipe()
     train, text = recipe.train, read_params(TextParams, "text").model
     read_params(EvaluateParams, "evaluate")
+    check_folders(read_params(CalibrateParams, "calibrate"))
     source = load_source(read_params(DetectorParams, "detector"), device)
     encoders = load_encoders(chosen_encoders(), device)
     trained_predicates(data, train)

@@ -41,8 +41,8 @@ def read_recipe() -> Recipe:
     )
 
 
-def save(trained: Trained) -> None:
-    save_network(trained.network, trained.trained_on, MODEL)
+def save(trained: Trained, half: bool) -> None:
+    save_network(trained.network, trained.trained_on, MODEL, half)
     curves = pd.DataFrame(trained.history).round(4).to_csv(index=False, lineterminator="\n")
     files.write_text(METRICS / "training.csv", curves)
     print(f"Kept epoch {trained.epoch}, the best on validation")
@@ -63,4 +63,4 @@ if __name__ == "__main__":
                 head = TrainedHead.load(BOX_HEAD)
                 trained = train(dataset, text, head, recipe, dist=dist, scratch=folder)
                 if dist.is_main:
-                    save(trained)
+                    save(trained, recipe.train.store_half)

@@ -7,12 +7,12 @@ from functools import partial
 import numpy as np
 import pytest
 import torch
+from ovsgt.decoding.new_words import BUDGET, NAMES_AT_MOST, TOLL, UNUSED, NewWords
 
 from ovsgt.core.boxes import iou
 from ovsgt.decoding.counts import Counts
 from ovsgt.decoding.decoder import Decoder
 from ovsgt.decoding.joint_names import agree
-from ovsgt.decoding.new_words import BUDGET, NAMES_AT_MOST, TOLL, UNUSED, NewWords
 from ovsgt.decoding.objects import Names, detected_objects
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer

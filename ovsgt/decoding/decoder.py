@@ -1,12 +1,14 @@
 """From boxes to ranked relations: the one path that evaluation and prediction share."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from ovsgt.core import ragged, words
-from ovsgt.decoding.objects import Names, Objects, detected_objects, given_objects
+from ovsgt.decoding.names import Names
+from ovsgt.decoding.objects import Objects, detected_objects, given_objects
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
 from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.ranking import Ranking, rank
@@ -29,14 +31,26 @@ class Decoder:
     def given(self, nodes: Nodes, labels: np.ndarray, names: Names) -> Objects:
         """Given boxes, with `labels` [N] that index the `names`, or -1."""
         scorer = self._trained if self.params.related_names else None
-        return given_objects(self.network, nodes, labels, names, scorer)
+        return given_objects(nodes, labels, names, self.params.truth, scorer)
 
     def detected(
         self, nodes: Nodes, classes: np.ndarray, class_names: Sequence[str], names: Names
     ) -> Objects:
         """A box source's boxes, with `classes` [N] that index its `class_names`, or -1."""
         ours = np.append(words.lookup(class_names, names.words), np.int64(-1))
-        return detected_objects(self.network, nodes, ours[classes], names, self.params)
+        return detected_objects(nodes, ours[classes], names, self.params)
+
+    def table(self, objects: Objects, names: Names) -> np.ndarray:
+        """The scores [N, N, P] of every pair of one image's objects, however far apart."""
+        nodes, count = objects.nodes, len(objects.labels)
+        complete = replace(self.network.card.graph, k=None)
+        batch = nodes.take(np.arange(count), nodes.offsets, nodes.boxes, complete).batch()
+        batch = batch.to(self.network.device)
+        scores = EdgeScores(self.scorer, batch, names.vectors, objects.labels)
+        table = objects.scores.new_zeros(count, count, len(self.scorer.predicates))
+        for edges in scores.chunks():
+            table[batch.subjects[edges], batch.objects[edges]] = scores.of(edges).exp()
+        return table.cpu().numpy()
 
     def relate(self, objects: Objects, names: Names, top: int | None, per_pair: int = 1) -> Ranking:
         """The relations that `rank` lists and that reach `params.min_score`."""

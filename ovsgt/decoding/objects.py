@@ -1,44 +1,18 @@
 """From boxes and the namer's beliefs to named objects."""
 
-from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ovsgt.data.formats.records import Object
 from ovsgt.decoding.joint_names import choose_names
+from ovsgt.decoding.names import Names
+from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.graphs.batch import Batch, Nodes
-from ovsgt.graphs.choice import ChoiceParams, choose
-from ovsgt.model.network import Network
-
-
-@dataclass(frozen=True)
-class Names:
-    """The words that objects may bear: the network's own, then any others."""
-
-    words: list[str]
-    vectors: Tensor  # [·, T]
-    offered: Tensor  # [·] whether the namer may give each
-
-    @staticmethod
-    def of(
-        network: Network, others: Sequence[str], embeddings: Tensor, offered: Collection[str]
-    ) -> Names:
-        """`embeddings` [·, T] are those of the `others`, which the network does not know."""
-        every = torch.cat([network.names, embeddings.to(network.device)])
-        words, wanted = [*network.card.names, *others], set(offered)
-        chosen = torch.tensor([word in wanted for word in words], device=network.device)
-        return Names(words, network.name_vectors(every), chosen)
-
-    def beliefs(self, network: Network, batch: Batch, detected: bool) -> Tensor:
-        """p [N, ·] of each word. A trained name competes even if it is not offered."""
-        competing = self.offered.clone()
-        competing[: len(network.names)] = True
-        beliefs = self.vectors.new_zeros(len(batch.boxes), len(self.words))
-        beliefs[:, competing] = network.name(batch, detected, self.vectors[competing])
-        return beliefs
+from ovsgt.graphs.choice import choose
 
 
 @dataclass(frozen=True)
@@ -50,23 +24,34 @@ class Objects:
     labels: Tensor  # [N] indices into the network's names, or beyond them for other names
     scores: Tensor  # [N]
 
+    def records(self, names: list[str]) -> list[Object]:
+        corners = self.nodes.boxes.astype(float).round(2).tolist()
+        named = zip(self.labels.tolist(), corners, self.scores.tolist(), strict=True)
+        return [Object(label=names[n], box=tuple(box), score=short(s)) for n, box, s in named]
+
+
+def short(score: float) -> float:
+    """With the digits that a record keeps."""
+    return float(f"{score:.5g}")
+
 
 def given_objects(
-    network: Network,
     nodes: Nodes,
     labels: np.ndarray,
     names: Names,
+    truth: bool,
     scorer: PredicateScorer | None = None,
 ) -> Objects:
     """Given boxes, with `labels` [N]. The namer names those whose label is -1.
 
     Each gets its likeliest name, or with a `scorer` the one that is best for its relations.
     """
+    network = names.network
     batch = nodes.batch().to(network.device)
     indices = torch.from_numpy(labels).to(network.device).long()
     if (labels >= 0).all():
         return Objects(nodes, batch, indices, torch.ones_like(batch.confidence))
-    beliefs = names.beliefs(network, batch, detected=False).where(names.offered, -1)
+    beliefs = names.beliefs(batch, detected=False, truth=truth).where(names.offered, -1)
     known = indices[:, None] == torch.arange(len(names.words), device=network.device)
     beliefs = beliefs.where(indices[:, None] < 0, 2.0 * known - 1)
     named = choose_names(scorer, nodes, beliefs, names.vectors) if scorer else beliefs.argmax(dim=1)
@@ -74,11 +59,11 @@ def given_objects(
 
 
 def detected_objects(
-    network: Network, nodes: Nodes, classes: np.ndarray, names: Names, params: ChoiceParams
+    nodes: Nodes, classes: np.ndarray, names: Names, params: DecodingParams
 ) -> Objects:
     """`classes` [N] are the box source's own words, as indices into the `names`, or -1."""
-    device = network.device
-    beliefs = names.beliefs(network, nodes.batch().to(device), detected=True).cpu()
+    network, device = names.network, names.network.device
+    beliefs = names.beliefs(nodes.batch().to(device), detected=True, truth=params.truth).cpu()
     chosen = choose(nodes, beliefs, classes, params, network.card.graph, names.offered.cpu())
     batch = chosen.nodes.batch().to(device)
     return Objects(chosen.nodes, batch, chosen.labels.to(device), chosen.scores.to(device))

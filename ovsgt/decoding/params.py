@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Literal, Self
 
 from ovsgt.core.params import Share, Weight, params
+from ovsgt.decoding.credit import Fitted
 from ovsgt.graphs.choice import ChoiceParams
 
 
@@ -18,6 +19,13 @@ class DecodingParams(ChoiceParams):
     new_words: Literal["regression", "cosine"] = "regression"
     novelty: float = 0
     min_score: Weight = 0
+    truth: bool = False  # Score the chance of being true, and not of being the annotator's word.
+    names: Fitted = Fitted()
+    predicates: Fitted = Fitted()
+    shown_score: Weight = 0.075  # The display's `min_score`,
+    shown_object_score: Share = 0.2  # its `min_object_score`,
+    shown_names: tuple[str, ...] = ()  # and the trained words that it offers, if not all.
+    shown_predicates: tuple[str, ...] = ()
 
     def for_task(self, task: str) -> Self:
         """With the `balance` of "predcls", "sgcls" or "sgdet"."""
@@ -25,22 +33,23 @@ class DecodingParams(ChoiceParams):
         return replace(self, balance=self.balance * factors[task], sgcls_factor=1, sgdet_factor=1)
 
     def for_display(self) -> Self:
-        """What `predict` shows by default: each thing once, and scores that are probabilities.
+        """What `predict` shows by default: each thing once, and the chance that it is true.
 
         Recall rewards guessing, while a person minds every wrong name. These thresholds were set by
         looking at pictures of training and validation photos.
         """
         return replace(
             self,
+            truth=True,
             balance=0,
             related_names=False,
             max_objects=100,
             names_per_box=1,
-            min_object_score=0.2,
+            min_object_score=self.shown_object_score,
             same_name_iou=0.4,
             same_box_iou=0.6,
             piece_share=0.7,
             sure_detection=0.85,
             vote_iou=1,
-            min_score=0.075,
+            min_score=self.shown_score,
         )

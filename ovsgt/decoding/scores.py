@@ -1,13 +1,15 @@
 """From fused edges to a score for each predicate that the user offers."""
 
 from collections.abc import Collection, Sequence
+from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from ovsgt.core import words
+from ovsgt.core import grammar, words
 from ovsgt.decoding.counts import Counts
-from ovsgt.decoding.new_words import NewWords
+from ovsgt.decoding.credit import Evidence, Heirs, Judge
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.graphs.batch import Batch
 from ovsgt.model.network import Network
@@ -17,10 +19,7 @@ RARITY = 0.75  # At 1 the ranking would be the best for R + balance · mR if p w
 
 
 class PredicateScorer:
-    """A network's log scores for one list of predicates, seen in training or not.
-
-    A seen word's score never depends on what else is offered, so a short list forces nothing.
-    """
+    """A network's log scores for one list of predicates, seen in training or not."""
 
     def __init__(
         self,
@@ -35,68 +34,142 @@ class PredicateScorer:
         Of those, the `unused` were on offer to train's annotators, and so are known to be rare.
         """
         self.network, self.params, self.predicates = network, params, list(predicates)
-        self.seen = len(network.predicates)
+        device, self.seen = network.device, len(network.predicates)
         self.counts = Counts(network.triples, len(network.names), self.seen)
-        indices = torch.from_numpy(words.lookup(predicates, network.card.predicates)).long()
-        new = (indices < 0).nonzero()[:, 0]
-        indices[new] = self.seen + torch.arange(len(new))
-        self.indices, self.scored = indices.to(network.device), self.seen + len(new)
-        weights = 1 + params.balance * (self.seen * self.counts.shares) ** -RARITY
-        self.bonus = (weights / (weights @ self.counts.shares)).log()
+        self.indices = torch.from_numpy(words.lookup(predicates, network.card.predicates)).to(
+            device, torch.long
+        )
+        is_new = self.indices < 0
+        self.indices[is_new] = self.seen + torch.arange(len(embeddings), device=device)
+        every = network.predicate_vectors(torch.cat([network.predicates, embeddings.to(device)]))
+        self.asked, self.vectors = every[self.indices], network.seen_vectors()
+        self.by_cosine = params.new_words == "cosine"
+        if self.by_cosine:
+            self.vectors = torch.cat([self.vectors, every[self.seen :]])
 
-        self.vectors, self.new_words = network.seen_vectors(), None
-        vectors = network.predicate_vectors(embeddings.to(network.device))
-        if params.new_words == "cosine":
-            self.vectors = torch.cat([self.vectors, vectors])
-        elif len(new):
-            phrases = [predicates[p] for p in new.tolist()]
-            self.new_words = NewWords(network, self.counts, self.bonus, phrases, vectors, unused)
+        # A new passive is its active phrase on the reversed pair. Else no credit crosses a form.
+        theirs, ours = (
+            _forms(phrases, device) for phrases in (network.card.predicates, predicates)
+        )
+        self.reversed = is_new & ours[:, 1] & (not self.by_cosine)
+        ours[:, 1] &= ~self.reversed
+        cosines = every[: self.seen] @ self.asked.T
+        self.cosines = cosines.where((theirs[:, None] == ours).all(dim=2), -1)
+        own = (self.indices == torch.arange(self.seen, device=device)[:, None]).float()
+        self.heirs = Heirs(self.cosines.clamp(max=1 - 1e-6).maximum(2 * own - 1), params.predicates)
+
+        wanted = torch.tensor([phrase not in unused for phrase in predicates], device=device)
+        self.novel, self.refused = is_new & wanted, is_new & ours[:, 0]
+        self.bonus = self._bonus(self.heirs(self.counts.shares[None])[0], is_new)
+
+    def _bonus(self, shares: Tensor, is_new: Tensor) -> Tensor:
+        """The factor [P] that `balance` gives each word, by the `shares` [P] that it inherits."""
+        counted = ~is_new | (shares > self.counts.shares.min())
+        usual = shares.where(counted, self.counts.shares.median())
+        extra = self.params.balance * (counted.sum().clamp(min=1) * usual) ** -RARITY
+        return (1 + extra) / (1 + extra @ shares)
+
+    @cached_property
+    def judge(self) -> Judge:
+        trained, shares = self.network.card.predicates, self.counts.shares
+        return Judge.of(self.cosines, trained, shares, self.params.predicates)
+
+    @cached_property
+    def novelty(self) -> Tensor | None:
+        """What a new word's chance counts for in a ranking [P]. A long list shares one weight."""
+        if not (count := int(self.novel.sum())):
+            return None
+        weight = self.params.predicates.written * min(1, self.seen / count)
+        return self.novel * weight * self.bonus.new_tensor(self.params.novelty).exp()
+
+
+def _forms(phrases: Sequence[str], device: torch.device) -> Tensor:
+    """Whether each is negated, and whether it is passive [P, 2]."""
+    forms = [(grammar.is_negated(phrase), grammar.is_passive(phrase)) for phrase in phrases]
+    return torch.tensor(forms, device=device)
 
 
 class EdgeScores:
-    """A batch's scores, computed on demand: [E, P] would not fit with a large vocabulary."""
+    """A batch's log scores, computed on demand: [E, P] would not fit with a large vocabulary.
+
+    They are chances of being true if `params.truth`, and else of being what an annotator writes.
+    """
 
     def __init__(
         self, scorer: PredicateScorer, batch: Batch, names: Tensor, labels: Tensor
     ) -> None:
         """`names` [V, T] starts with the network's own, and `labels` [N] are indices into it."""
-        network = scorer.network
-        used, labels_in_used = labels.unique(return_inverse=True)
-        self.fused = network.fuse(batch, names[used], labels_in_used, scorer.params.tde)
-        known = torch.where(labels < len(network.names), labels, -1)
-        self.names = known[batch.subjects], known[batch.objects]
-        self.scorer = scorer
-        self.subjects, self.objects = labels_in_used[batch.subjects], labels_in_used[batch.objects]
-        if scorer.new_words:
-            self.as_subject, self.as_object = scorer.new_words.by_name(names[used])
+        network, self.scorer, self.batch = scorer.network, scorer, batch
+        used, self.labels = labels.unique(return_inverse=True)
+        self.names = names[used]
+        self.fused = network.fuse(batch, self.names, self.labels, scorer.params.tde)
+        self.known = torch.where(labels < len(network.names), labels, -1)
 
-    def _all(self, edges: Tensor) -> tuple[Tensor, Tensor]:
-        """log p(predicate | related) with its bonus, seen words first; and log p(related)."""
+    @cached_property
+    def _cosines(self) -> tuple[Tensor, Tensor]:
+        """Of each node's name [N, P] and of its region [N, P] with the predicates."""
+        asked, network = self.scorer.asked, self.scorer.network
+        regions = network.regions(self.batch, network.card.scene_columns)
+        return (self.names @ asked.T)[self.labels], regions @ asked.T
+
+    def _classify(self, edges: Tensor) -> tuple[Tensor, Tensor]:
+        """p(predicate | related) for the scorer's `vectors`, and log p(related)."""
         scorer, share = self.scorer, self.scorer.params.frequency_share
         log_p, related = scorer.network.classify([z[edges] for z in self.fused], scorer.vectors)
-        own, new = log_p[:, : scorer.seen], log_p[:, scorer.seen :]
-        seen = own
+        p = log_p.exp_()
         if share:
-            counted = scorer.counts.probabilities(*(names[edges] for names in self.names))
-            seen = torch.lerp(own.exp(), counted, share).log()
-        seen = seen + scorer.bonus
-        if scorer.new_words:
-            by_name = self.as_subject[self.subjects[edges]].add_(
-                self.as_object[self.objects[edges]]
-            )
-            new = scorer.new_words(own, by_name)
-            new = torch.maximum(new, scorer.new_words.as_paraphrase(seen))
-        return torch.cat([seen, new.add_(scorer.params.novelty)], dim=1), related
+            ends = self.batch.subjects[edges], self.batch.objects[edges]
+            counted = scorer.counts.probabilities(*(self.known[end] for end in ends))
+            p[:, : scorer.seen].lerp_(counted, share)
+        return p, related
+
+    def evidence(self, edges: Tensor) -> Evidence:
+        (p, related), (names, regions) = self._classify(edges), self._cosines
+        s, o = self.batch.subjects[edges], self.batch.objects[edges]
+        return Evidence(p[:, : self.scorer.seen], related, names[o], regions[s] + regions[o])
+
+    def _chances(self, evidence: Evidence) -> Tensor:
+        return F.logsigmoid(self.scorer.judge(evidence)).masked_fill_(
+            self.scorer.refused, -torch.inf
+        )
+
+    def _forward(self, edges: Tensor) -> Tensor:
+        scorer = self.scorer
+        if scorer.params.truth:
+            return self._chances(self.evidence(edges))
+        if scorer.by_cosine:
+            p, related = self._classify(edges)
+            novelty = scorer.params.novelty * (scorer.indices >= scorer.seen)
+            return (p[:, scorer.indices] * scorer.bonus).log_() + related + novelty
+        if scorer.novelty is None:
+            p, related = self._classify(edges)
+            return (scorer.heirs(p) * scorer.bonus).log_() + related
+        evidence = self.evidence(edges)
+        inherited = scorer.heirs(evidence.trained) * evidence.related.exp()
+        return (
+            inherited.maximum(scorer.novelty * self._chances(evidence).exp()) * scorer.bonus
+        ).log()
+
+    @cached_property
+    def _opposites(self) -> Tensor | None:
+        """The edge [E] that joins each edge's nodes the other way, if a phrase needs it."""
+        if not self.scorer.reversed.any():
+            return None
+        s, o, nodes = self.batch.subjects, self.batch.objects, len(self.known)
+        keys, order = (s * nodes + o).sort()
+        return order[torch.searchsorted(keys, o * nodes + s)]
 
     def of(self, edges: Tensor) -> Tensor:
-        log_p, related = self._all(edges)
-        return log_p.index_select(1, self.scorer.indices) + related
+        scores = self._forward(edges)
+        if self._opposites is None:
+            return scores
+        return self._forward(self._opposites[edges]).where(self.scorer.reversed, scores)
+
+    def chunks(self) -> tuple[Tensor, ...]:
+        """All edges, in parts whose scores fit in memory."""
+        width = self.scorer.seen + len(self.scorer.predicates)
+        edges = torch.arange(len(self.batch.objects), device=self.known.device)
+        return edges.split(max(CHUNK_SCORES // width, 32))
 
     def best(self) -> Tensor:
-        scorer = self.scorer
-        unoffered = scorer.bonus.new_full([scorer.scored], -torch.inf).index_fill(
-            0, scorer.indices, 0
-        )
-        edges = torch.arange(len(self.objects), device=self.objects.device)
-        chunks = map(self._all, edges.split(max(CHUNK_SCORES // scorer.scored, 32)))
-        return torch.cat([p.add_(unoffered).amax(dim=1) + related[:, 0] for p, related in chunks])
+        return torch.cat([self.of(edges).amax(dim=1) for edges in self.chunks()])

@@ -1,4 +1,4 @@
-"""`evaluation.json` in a model's folder: the params that it was evaluated with, and its scores.
+"""`evaluation.json` in a model's folder: its params, its calibration and its scores.
 
 `evaluate` writes it beside what `train` wrote, so that other params never cost a new training.
 """
@@ -18,7 +18,8 @@ FILE = "evaluation.json"
 
 
 def write_settings(folder: Path, params: DecodingParams, validation: dict[str, Any]) -> None:
-    decoding = {f.name: getattr(params, f.name) for f in dataclasses.fields(DecodingParams)}
+    values = dataclasses.asdict(params)
+    decoding = {f.name: values[f.name] for f in dataclasses.fields(DecodingParams)}
     weights = files.content_digest(folder / WEIGHTS)
     content = {"weights": weights, "decoding": decoding, "validation": validation}
     files.write_json(folder / FILE, content)

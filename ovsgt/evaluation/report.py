@@ -55,7 +55,8 @@ def write(folder: Path, results: Results, evaluator: Evaluator) -> None:
         files.write_json(folder / name, headline(results[split]))
 
     card = dataclasses.asdict(evaluator.network.card)
-    del card["detector"]["classes"]
+    if card["detector"]:
+        del card["detector"]["classes"]
     provenance = {
         k: card[k] for k in ("detector", "box_head", "encoders", "text", "precision", "held_out")
     }
@@ -151,7 +152,8 @@ def show(results: Results, card: Card) -> None:
             )
     if len(results["test"]) < len(TASKS):
         console.print("SGCls and SGDet need photos in train and in test.")
-    models = f"Detector {card.detector.model}, text encoder {card.text.model}."
+    detector = card.detector.model if card.detector else "none"
+    models = f"Detector {detector}, text encoder {card.text.model}."
     predicates = len(results["test"]["predcls"].truth.predicates)
     console.print(f"mR is a mean over {predicates:,} predicates.", highlight=False)
     console.print("The baseline goes by frequency. top3 is the paper's protocol.")

@@ -8,7 +8,8 @@ import torch
 from ovsgt.core import words
 from ovsgt.core.scenes import Scenes
 from ovsgt.decoding.decoder import Decoder
-from ovsgt.decoding.objects import Names, Objects
+from ovsgt.decoding.names import Names
+from ovsgt.decoding.objects import Objects
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.encoders.text import TextEmbeddings
@@ -35,20 +36,23 @@ class Predictor:
     ) -> None:
         data, card = dataset.annotations, network.card
         unused = set(data.predicates) - {*card.predicates, *card.held_out}
-        embeddings = torch.from_numpy(
-            text.predicates[words.lookup(data.predicates, card.predicates) < 0]
-        )
+        predicates = (params.truth and params.shown_predicates) or data.predicates
+        self.predicates = words.lookup(predicates, data.predicates)
+        new = self.predicates[words.lookup(predicates, card.predicates) < 0]
+        embeddings = torch.from_numpy(text.predicates[new])
         self.dataset = dataset
         self.decoders = {
             task: Decoder(
-                PredicateScorer(network, data.predicates, embeddings, params.for_task(task), unused)
+                PredicateScorer(network, predicates, embeddings, params.for_task(task), unused)
             )
             for task in TASKS
         }
         new = np.flatnonzero(words.lookup(data.names, card.names) < 0)
         others = [data.names[n] for n in new]
         offered = card.names if card.text_columns is None else data.names
-        self.names = Names.of(network, others, torch.from_numpy(text.names[new]), offered)
+        offered = list(params.shown_names) if params.truth and params.shown_names else offered
+        vectors = torch.from_numpy(text.names[new])
+        self.names = Names.of(network, others, vectors, offered, params.names)
         self.to_data = words.lookup(self.names.words, data.names)
         self.from_data = words.lookup(data.names, self.names.words)
 
@@ -67,6 +71,7 @@ class Predictor:
             classes = dataset.classes[dataset.rows(graphs)[0]]
             objects = decoder.detected(nodes, classes, dataset.source["classes"], self.names)
         ranking = decoder.relate(objects, self.names, top, per_pair)
+        ranking.relations[:, 1] = self.predicates[ranking.relations[:, 1]]
         scenes = replace(
             dataset.annotations.take(dataset.image_of(graphs)),
             box_offsets=objects.nodes.offsets,

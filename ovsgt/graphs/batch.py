@@ -74,7 +74,7 @@ class Nodes(Structure):
             origins=self.origins[rows],
             confidence=self.confidence[rows],
             has_features=self.has_features,
-            features=self.features[rows],
+            features=self.features[rows] if len(self.features) else self.features,
         )
 
     def batch(self) -> Batch:

@@ -59,5 +59,14 @@ class Card:
         return [block for encoder in self.encoders for block in encoder.storage]
 
     @property
+    def scene_columns(self) -> int | None:
+        """Like `text_columns`, but of the last such encoder: predicates are compared with it."""
+        start, found = 0, None
+        for encoder in self.encoders:
+            found = start if encoder.revision == self.text.revision else found
+            start += sum(block.width for block in encoder.storage)
+        return None if self.text_columns is None else found
+
+    @property
     def pretrained(self) -> list[Pretrained]:
         return [*filter(None, [self.detector, self.box_head]), *self.encoders, self.text]

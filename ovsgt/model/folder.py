@@ -19,18 +19,25 @@ from ovsgt.model.network import Network
 from ovsgt.runtime import files, hub
 from ovsgt.runtime.hub import Pretrained
 
-FORMAT_VERSION = 5
+FORMAT_VERSION = 6
 CARD, WEIGHTS, PRETRAINED = "model.json", "model.safetensors", "pretrained"
 _DAMAGE = OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, SafetensorError
 
 
-def save_network(network: Network, trained_on: np.ndarray, folder: Path) -> None:
-    """`trained_on` holds the marks of all images that any of its weights were trained on."""
+def save_network(
+    network: Network, trained_on: np.ndarray, folder: Path, half: bool = False
+) -> None:
+    """`trained_on` holds the marks of all images that any of its weights were trained on.
+
+    With `half`, the matrices are stored in fp16.
+    """
     with files.atomic(folder) as partial:
         card = {"format_version": FORMAT_VERSION} | dataclasses.asdict(network.card)
         files.write_json(partial / CARD, card)
         weights = {name: tensor.cpu() for name, tensor in network.state_dict().items()}
-        (partial / WEIGHTS).write_bytes(save(weights))
+        matrices = {n: w for n, w in weights.items() if w.is_floating_point() and w.dim() > 1}
+        halves = {name: matrix.half() for name, matrix in matrices.items() if half}
+        (partial / WEIGHTS).write_bytes(save(weights | halves))
         seen.write(partial, trained_on)
         files.write_text(partial / PRETRAINED / "README", "Frozen models that the Hub lacks.\n")
         for part in network.card.pretrained:

@@ -94,6 +94,15 @@ class Network(nn.Module):
         """Stored rows [N, bytes] → the encoders' features [N, ·]."""
         return unpack(rows, self.card.storage)
 
+    def regions(self, batch: Batch, columns: int | None) -> Tensor:
+        """The boxes as unit vectors [N, T] in the text's space; 0 without a photo or `columns`."""
+        regions = self.names.new_zeros(len(batch.boxes), self.card.text_width)
+        if columns is None:
+            return regions
+        centred = self.visual(batch.features) - self.namer.appearance.mean
+        seen = F.normalize(centred[:, columns : columns + self.card.text_width])
+        return regions.index_copy(0, batch.feature_rows, seen)
+
     def inputs(self, batch: Batch, names: Tensor, labels: Tensor) -> Inputs:
         return self.transformer.inputs(batch, self.visual(batch.features), names, labels)
 

@@ -6,12 +6,14 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
 
 from ovsgt.core.boxes import scale
+from ovsgt.core.scenes import Scenes
 from ovsgt.detection.head import BoxHead
 from ovsgt.detection.joined import JoinedSource
 from ovsgt.detection.passes import PhotoPass
@@ -19,6 +21,7 @@ from ovsgt.detection.source import BoxSource, DetectorParams
 from ovsgt.detection.sources import load_source
 from ovsgt.encoders.region import RegionEncoder
 from ovsgt.encoders.regions import load_encoders
+from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.structure import distinct
 from ovsgt.model.card import Card
 from ovsgt.model.folder import locate
@@ -94,6 +97,30 @@ class FrozenModels:
     @property
     def _parts(self) -> list[BoxSource | RegionEncoder]:
         return [*self.source.parts, *self.encoders]
+
+    def given(self, photo: Image.Image | None, scene: Scenes, passing: PhotoPass | None) -> Nodes:
+        """The graph of one image's given boxes."""
+        rows = self.describe(photo, scene.boxes, passing) if photo else None
+        return self._nodes(scene.sizes[0], scene.boxes, np.ones(len(scene.boxes), np.float32), rows)
+
+    def detected(self, photo: Image.Image, passing: PhotoPass | None) -> tuple[Nodes, np.ndarray]:
+        """The graph of the boxes found in a photo, and the source's classes [N] for them."""
+        boxes, scores, classes, rows = self.detect(photo, passing)
+        return self._nodes(photo.size, boxes, scores, rows), classes
+
+    def _nodes(
+        self, size: Any, boxes: np.ndarray, confidence: np.ndarray, features: np.ndarray | None
+    ) -> Nodes:
+        none = np.empty((0, sum(block.bytes for block in self.card.storage)), np.uint8)
+        return Nodes.join(
+            self.card.graph,
+            offsets=np.array([0, len(boxes)]),
+            sizes=np.array([size]),
+            boxes=boxes,
+            confidence=confidence,
+            has_features=np.array([features is not None]),
+            features=none if features is None else features,
+        )
 
     def describe(
         self, photo: Image.Image, boxes: np.ndarray, passing: PhotoPass | None

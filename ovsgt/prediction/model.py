@@ -3,38 +3,33 @@
 import os
 from collections.abc import Buffer, Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property, lru_cache
+from functools import cached_property
 from itertools import batched
 from pathlib import Path
 from typing import Any, TypeGuard, cast
 
 import numpy as np
-import platformdirs
 import torch
 from PIL import Image
-from torch import Tensor
 
 from ovsgt.core import words
-from ovsgt.core.errors import InputError, some
-from ovsgt.core.params import Count, Weight, params, parse
-from ovsgt.data import word_lists
-from ovsgt.data.formats.records import Object, Relation
+from ovsgt.core.errors import InputError
+from ovsgt.core.scenes import Scenes
+from ovsgt.data.formats.records import Relation
 from ovsgt.data.photos import PhotoLike, as_photo, name_of
 from ovsgt.decoding.decoder import Decoder
-from ovsgt.decoding.objects import Names, Objects
-from ovsgt.decoding.params import DecodingParams
-from ovsgt.decoding.scores import PredicateScorer
+from ovsgt.decoding.names import Names
+from ovsgt.decoding.objects import Objects, short
 from ovsgt.decoding.settings import read_settings
 from ovsgt.detection.passes import PhotoPass, batch_size
-from ovsgt.encoders.text import TextParams
-from ovsgt.encoders.word_cache import WordCache
-from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.ranking import Ranking
 from ovsgt.model.folder import CARD, WEIGHTS, load_network, locate
 from ovsgt.prediction.frozen import FrozenModels
 from ovsgt.prediction.given import Given, as_record, given_boxes
+from ovsgt.prediction.questions import Answer, answer
+from ovsgt.prediction.request import Request
+from ovsgt.prediction.vocabulary import Vocabulary
 from ovsgt.runtime import files, hub
-from ovsgt.runtime.cache import Cache
 from ovsgt.runtime.code import logic_digest
 from ovsgt.runtime.device import Precision, choose_device, resolve
 from ovsgt.viz.scene_graph import SceneGraph
@@ -60,25 +55,6 @@ def load(
     )
 
 
-@params
-class Request:
-    """What to say of a photo. The fields are those of `Model.predict`."""
-
-    objects: tuple[str, ...] | None = None
-    predicates: tuple[str, ...] | None = None
-    top: Count | None = None
-    min_score: Weight | None = None
-    balance: Weight | None = None
-
-    @staticmethod
-    def of(**arguments: Any) -> Request:
-        """Check a caller's arguments. A list of words may be a comma list."""
-        for key in "objects", "predicates":
-            if isinstance(arguments.get(key), str):
-                arguments[key] = word_lists.split(arguments[key], key)
-        return parse(Request, arguments, "predict")
-
-
 def _is_several(image: object) -> TypeGuard[Iterable[PhotoLike]]:
     """Paths, bytes, files and arrays can be iterated too."""
     is_one = hasattr(image, "read") or hasattr(image, "shape")
@@ -92,24 +68,17 @@ class Model:
         self.folder, self.precision, self._detector = folder, resolve(precision, device), detector
         self.network = load_network(folder, device).requires_grad_(False)
         self.card, self.settings = self.network.card, read_settings(folder)
-        text = self.card.text
-        self._words = WordCache(
-            TextParams(
-                model=locate(folder, self.card, text),
-                name_prompts=text.name_prompts,
-                predicate_prompts=text.predicate_prompts,
-            ),
-            text.revision,
-            device,
-            Cache(platformdirs.user_cache_path("ovsgt")),
-            trim=True,
-        )
-        self._decoder = lru_cache(maxsize=3)(self._new_decoder)
+        self.vocabulary = Vocabulary(self.network, folder)
 
     @property
     def predicates(self) -> list[str]:
-        """The predicates that the model was trained on, which are offered by default."""
-        return list(self.card.predicates)
+        """The predicates that are offered by default. `card.predicates` has all trained ones."""
+        return list(self.settings.shown_predicates or self.card.predicates)
+
+    @property
+    def objects(self) -> list[str]:
+        """The names that are looked for by default. `card.names` has all trained ones."""
+        return list(self.settings.shown_names or self.card.names)
 
     @cached_property
     def frozen(self) -> FrozenModels:
@@ -119,15 +88,14 @@ class Model:
     @cached_property
     def fingerprint(self) -> str:
         """A digest of all that decides a graph, but for the photo and the request."""
-        own = [files.content_digest(self.folder / name) for name in (CARD, WEIGHTS)]
+        stored = [files.content_digest(self.folder / name) for name in (CARD, WEIGHTS)]
         names = [locate(self.folder, self.card, part) for part in self.card.pretrained]
         edits = [hub.fingerprint(name) for name in names if hub.files(name)]
         source = self._detector and self.frozen.source.key("")
         kinds = [f"ovsgt.encoders.regions.{encoder.kind}" for encoder in self.card.encoders]
-        code = map(
-            logic_digest, [__name__, f"ovsgt.detection.sources.{self.card.detector.kind}", *kinds]
-        )
-        return files.digest([own, edits, source, self.settings, self.precision, *code])
+        kinds += [f"ovsgt.detection.sources.{own.kind}"] if (own := self.card.detector) else []
+        code = map(logic_digest, [__name__, *kinds])
+        return files.digest([stored, edits, source, self.settings, self.precision, *code])
 
     def predict(
         self,
@@ -147,16 +115,16 @@ class Model:
         Args:
             image: A path, bytes, an open file, a PIL image or an RGB array. None works from the
                 layout alone, and needs `boxes`, `labels` and `size`.
-            objects: The names to look for, as a list or a comma list. By default, the trained ones.
-            predicates: Any phrases, in the same way. By default, those of training.
+            objects: The names to look for, as a list or a comma list. By default, `self.objects`.
+            predicates: Any phrases, in the same way. By default, `self.predicates`.
             boxes: Your own [N, 4], as x1, y1, x2, y2 in pixels of the upright photo; or
                 supervision's `Detections`.
             labels: Any names for them. The model names the boxes that have none.
             size: The (width, height) that the boxes lie in.
             top: Give the N best relations, however unsure, as `evaluate` ranked them. By default,
-                give the confident ones, with no object shown twice.
+                give the likely ones, each scored by its chance of being true.
             min_score: Give every pair of the graph whose best predicate scores this much.
-            balance: Favour rare predicates. By default 0, or with `top` the model's own.
+            balance: With `top`, favour rare predicates. By default, the model's own.
         """
         request = Request.of(
             objects=objects, predicates=predicates, top=top, min_score=min_score, balance=balance
@@ -166,13 +134,46 @@ class Model:
                 raise InputError("predict: boxes belong to one photo; give each photo its own call")
             graphs = self._graphs(image, request)
             return graphs if isinstance(image, Iterator) else list(graphs)
-        name = name_of(image)
-        photo = None if image is None else as_photo(cast(PhotoLike, image))
-        if boxes is None and (photo is None or labels is not None):
-            raise InputError("predict: give a photo alone, or boxes with or without labels")
-        record = None if boxes is None else as_record(name, boxes, labels, size)
-        given = given_boxes(record, photo, "predict") if record else None
-        return self.graph(name, photo, given, request)
+        return self.graph(
+            *_checked("predict", cast(PhotoLike, image), boxes, labels, size), request
+        )
+
+    @torch.no_grad()
+    def score(
+        self,
+        image: PhotoLike | None,
+        *,
+        boxes: Any,
+        labels: Sequence[str | None] | None = None,
+        predicates: Sequence[str] | str,
+        size: tuple[int, int] | None = None,
+    ) -> np.ndarray:
+        """The chance [subject, object, phrase] that each phrase holds between two of your boxes.
+
+        The arguments are those of `predict`. A box has no relation with itself.
+        """
+        request = Request.of(predicates=predicates)
+        decoder, asked = self.decoder(request), list(map(words.normalise, request.predicates or ()))
+        if "" in asked:
+            raise InputError("score: a phrase is blank; remove it")
+        objects, names = self._objects(*_checked("score", image, boxes, labels, size), request)
+        return decoder.table(objects, names)[..., words.lookup(asked, decoder.scorer.predicates)]
+
+    def ask(self, image: PhotoLike, subject: str, predicate: str, object: str) -> float:
+        """The chance that the photo shows a `subject` that has this relation with an `object`."""
+        return self.answer(image, subject, predicate, object).chance
+
+    @torch.no_grad()
+    def answer(self, image: PhotoLike, subject: str, predicate: str, object: str) -> Answer:
+        """`ask`, with each `subject` in the photo and its own chance of having the relation."""
+        if not all(isinstance(w, str) and words.normalise(w) for w in (subject, predicate, object)):
+            raise InputError("ask: give a subject, a predicate and an object, each as text")
+        request = Request(objects=(subject, object), predicates=(predicate,))
+        if not self.card.knows_photos:
+            raise InputError(f"ask: {self.folder} was trained without photos; give another model")
+        decoder, names = self.decoder(request), self.names(request)
+        nodes, _ = self.frozen.detected(as_photo(image), None)
+        return answer(decoder, names, nodes, words.normalise(subject), words.normalise(object))
 
     def _graphs(self, images: Iterable[PhotoLike], request: Request) -> Iterator[SceneGraph]:
         """Each photo is decoded as it comes, since an iterator may close or reuse what it gave."""
@@ -192,93 +193,71 @@ class Model:
         passing: PhotoPass | None = None,
     ) -> SceneGraph:
         """`predict` on checked arguments. `passing` has the frozen models' work on the photo."""
-        task = "sgdet" if not given else "predcls" if (given.labels >= 0).all() else "sgcls"
-        decoder, visible = self.decoder(request, task), photo if self.card.knows_photos else None
-        names = self.names(request, given.names if given else [])
-        if given and (visible or task == "predcls"):
-            size, certain = given.sizes[0].tolist(), np.ones(len(given.boxes), np.float32)
-            rows = self.frozen.describe(visible, given.boxes, passing) if visible else None
-            nodes = self._nodes(size, given.boxes, certain, rows)
-            objects = decoder.given(nodes, given.with_vocabulary(names.words, []).labels, names)
-        elif visible:
-            size = visible.size
-            boxes, scores, classes, rows = self.frozen.detect(visible, passing)
-            nodes = self._nodes(size, boxes, scores, rows)
-            objects = decoder.detected(nodes, classes, self.frozen.source.classes, names)
-        else:
-            cause = f"{self.folder} was trained without photos" if photo else "there is no photo"
-            raise InputError(
-                f"{name}: {cause}, so objects cannot be found or named; give labelled boxes"
-            )
+        decoder = self.decoder(request, _task(given))
+        objects, names = self._objects(name, photo, given, request, passing)
         ranking = decoder.relate(objects, names, request.top)
-        named, relations = _content(objects, ranking, names.words, decoder.scorer.predicates)
+        named, relations = (
+            objects.records(names.words),
+            _relations(ranking, decoder.scorer.predicates),
+        )
         if given:
             given.carry_over(named)
-        return SceneGraph(name, size[0], size[1], named, relations, photo)
+        width, height = objects.nodes.sizes[0].tolist()
+        return SceneGraph(name, width, height, named, relations, photo)
+
+    def _objects(
+        self,
+        name: str,
+        photo: Image.Image | None,
+        given: Given | None,
+        request: Request,
+        passing: PhotoPass | None = None,
+    ) -> tuple[Objects, Names]:
+        decoder, visible = self.decoder(request, _task(given)), photo and self.card.knows_photos
+        names = self.names(request, given.names if given else [])
+        if given and (visible or _task(given) == "predcls"):
+            nodes = self.frozen.given(photo if visible else None, given, passing)
+            return decoder.given(nodes, given.with_vocabulary(names.words, []).labels, names), names
+        if photo and visible:
+            nodes, classes = self.frozen.detected(photo, passing)
+            return decoder.detected(nodes, classes, self.frozen.source.classes, names), names
+        cause = f"{self.folder} was trained without photos" if photo else "there is no photo"
+        raise InputError(
+            f"{name}: {cause}, so objects cannot be found or named; give labelled boxes"
+        )
 
     def names(self, request: Request, given: Sequence[str] = ()) -> Names:
         """Those that a request offers to the namer, and those of `given` boxes."""
-        offered, trained = self.card.names, set(self.card.names)
-        if request.objects is not None:
-            offered = words.vocabulary(request.objects, "objects")
-        if not offered:
-            raise InputError("objects: the list is empty; give at least one name")
-        if self.card.text_columns is None and (unknown := [w for w in offered if w not in trained]):
-            raise InputError(
-                f"objects: {self.folder} was not trained on {some(unknown)}, and has no encoder "
-                "that compares a box with a word; remove it, or train with the encoder clip_masked"
-            )
-        new = [word for word in dict.fromkeys([*offered, *given]) if word not in trained]
-        return Names.of(self.network, new, self._embed(new, self.card.text.name_prompts), offered)
+        offered = tuple(self.objects) if request.objects is None else request.objects
+        return self.vocabulary.names(offered, tuple(given), self.settings.names)
 
     def decoder(self, request: Request, task: str = "sgdet") -> Decoder:
-        """The last few are remembered, since a long list of predicates takes time to prepare."""
         asked: dict[str, Any] = {"balance": request.balance, "min_score": request.min_score}
         params = replace(
             self.settings.for_task(task) if request.top else self.settings.for_display(),
             **{name: value for name, value in asked.items() if value is not None},
         )
-        return self._decoder(request.predicates, params)
+        offered = tuple(self.predicates) if request.predicates is None else request.predicates
+        return self.vocabulary.decoder(offered, params)
 
-    def _new_decoder(self, asked: tuple[str, ...] | None, params: DecodingParams) -> Decoder:
-        predicates = self.predicates if asked is None else words.vocabulary(asked, "predicates")
-        if not predicates:
-            raise InputError("predicates: the list is empty; give at least one phrase")
-        trained = set(self.card.predicates)
-        new = [predicate for predicate in predicates if predicate not in trained]
-        embeddings = self._embed(new, self.card.text.predicate_prompts)
-        return Decoder(PredicateScorer(self.network, predicates, embeddings, params))
 
-    def _embed(self, phrases: Sequence[str], prompts: Sequence[str]) -> Tensor:
-        rows = np.array(self._words.embed(phrases, prompts), dtype=np.float32)
-        return torch.from_numpy(rows.reshape(-1, self.card.text_width))
+def _task(given: Scenes | None) -> str:
+    return "sgdet" if not given else "predcls" if (given.labels >= 0).all() else "sgcls"
 
-    def _nodes(
-        self, size: Any, boxes: np.ndarray, confidence: np.ndarray, features: np.ndarray | None
-    ) -> Nodes:
-        none = np.empty((0, sum(block.bytes for block in self.card.storage)), np.uint8)
-        return Nodes.join(
-            self.card.graph,
-            offsets=np.array([0, len(boxes)]),
-            sizes=np.array([size]),
-            boxes=boxes,
-            confidence=confidence,
-            has_features=np.array([features is not None]),
-            features=none if features is None else features,
+
+def _checked(
+    caller: str, image: PhotoLike | None, boxes: Any, labels: Any, size: tuple[int, int] | None
+) -> tuple[str, Image.Image | None, Given | None]:
+    """One photo's name, its pixels and its given boxes."""
+    name, photo = name_of(image), None if image is None else as_photo(image)
+    if boxes is None and (photo is None or labels is not None or caller == "score"):
+        raise InputError(
+            f"{caller}: give boxes with or without labels, or to predict a photo alone"
         )
+    record = None if boxes is None else as_record(name, boxes, labels, size)
+    return name, photo, given_boxes(record, photo, caller) if record else None
 
 
-def _content(
-    objects: Objects, ranking: Ranking, names: list[str], predicates: list[str]
-) -> tuple[list[Object], list[Relation]]:
-    corners = objects.nodes.boxes.astype(float).round(2).tolist()
-    named = zip(objects.labels.tolist(), corners, objects.scores.tolist(), strict=True)
+def _relations(ranking: Ranking, predicates: list[str]) -> list[Relation]:
     ranked = zip(ranking.relations.tolist(), ranking.scores, strict=True)
-    return (
-        [Object(label=names[n], box=tuple(box), score=_short(score)) for n, box, score in named],
-        [Relation(s, predicates[p], o, _short(score)) for (s, p, o), score in ranked],
-    )
-
-
-def _short(score: float) -> float:
-    return float(f"{score:.5g}")
+    return [Relation(s, predicates[p], o, short(score)) for (s, p, o), score in ranked]

@@ -15,6 +15,8 @@ PARAMS = (
     "text.model",
     "encode.encoders",
     "train.init",
+    "calibrate.root",
+    "calibrate.words",
 )
 
 

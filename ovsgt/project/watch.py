@@ -20,6 +20,8 @@ PLACES = {
         "box_head.model": ["box-head-1"],
         "text.model": ["text-1"],
         "encode.encoders": ["encoder-1", "encoder-2", "encoder-3"],
+        "calibrate.root": ["calibration-1", "calibration-2"],
+        "calibrate.words": ["words-1"],
     },
     Path("finetune/watched"): {"finetune.model": ["model-1"]},
 }

@@ -43,6 +43,7 @@ class TrainParams(ExampleParams):
     holdout_seed: Natural
     tune_predicates: bool
     init: str
+    store_half: bool
 
 
 @params

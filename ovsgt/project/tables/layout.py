@@ -111,7 +111,7 @@ def _caption(plan: Plan, table: str, results: Results) -> str:
     sentences = [
         f"{plan.titles[table]}. Recall in percent on the test images of "
         f"{each(run.params['data.root'] for run in runs)}: {images}",
-        f"Detector {each(f['detector']['model'] for f in full)}, "
+        f"Detector {each(f['detector']['model'] if f['detector'] else 'none' for f in full)}, "
         f"{f'box head on {each(iter(heads))}, ' if heads else ''}"
         f"text encoder {each(f['text']['model'] for f in full)}, "
         f"{each(run.params['train.epochs'] for run in runs)} epochs "

@@ -50,7 +50,8 @@ class Run:
 
     def training(self) -> str:
         """A name that runs share if they differ only in how their model is evaluated."""
-        return files.digest([p for p in self.params.items() if not p[0].startswith("evaluate.")])
+        later = "calibrate.", "evaluate."
+        return files.digest([p for p in self.params.items() if not p[0].startswith(later)])
 
 
 def _read_rows() -> RowsFile:

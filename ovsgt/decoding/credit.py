@@ -1,0 +1,106 @@
+"""The one principle for words: a word gets the credit of the trained words that mean the same.
+
+Trained or new, name or predicate, it answers two questions. "Which of these words would an
+annotator write?" is `Heirs`. "Is it true?" is `Judge`.
+"""
+
+from dataclasses import field
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+from ovsgt.core.params import Positive, params
+
+COSINE_UNIT = 10  # Cosines between a phrase and a name or a region are of the order of 0.1.
+TINY = 1e-7
+
+
+class Evidence(NamedTuple):
+    """What is known of n boxes or pairs, for K trained words and P asked ones."""
+
+    trained: Tensor  # [n, K] p(word | gate)
+    gate: Tensor  # [n, 1] the log chance that a box is an object, or a pair related, at all
+    name: Tensor  # [n, P] a predicate's cosine with the object's name: "eating" and "pizza"
+    photo: Tensor  # [n, P] a word's cosine with the box's region, or with the pair's two
+
+
+class Weights(NamedTuple):
+    """Of each piece of evidence, in the logit of a chance. The defaults leave the credit as it is."""
+
+    credit: Any = 1.0  # For the logit that an annotator writes the word or a synonym.
+    frequency: Any = 0.0  # For the log of how common those are.
+    gate: Any = 0.0
+    name: Any = 0.0
+    photo: Any = 0.0
+    bias: Any = 0.0
+
+
+@params
+class Fitted:
+    """What calibration found for a model's names, or for its predicates. The defaults start it."""
+
+    midpoint: float = 0.8  # The cosine at which two words are half alike,
+    softness: Positive = 0.05  # and how slowly that changes.
+    known: Weights = Weights()  # For a word that is trained, or has a trained synonym,
+    new: Weights = Weights(bias=-3.0)  # and for one that is far from all.
+    offsets: dict[str, float] = field(
+        default_factory=dict, hash=False
+    )  # Added to some words' logits.
+    written: float = 1  # The share of what is true that an annotator writes down.
+
+
+def likeness(cosines: Tensor, midpoint: Any, softness: Any) -> Tensor:
+    """The log of how far each of K trained words stands for each of P asked ones [K, P]."""
+    whole = F.logsigmoid((cosines.new_ones(()) - midpoint) / softness)
+    return F.logsigmoid((cosines - midpoint) / softness) - whole
+
+
+class Heirs:
+    """A trained word that is not on offer leaves its probability to the nearest one that is."""
+
+    def __init__(self, cosines: Tensor, fitted: Fitted) -> None:
+        nearest, self.heirs = cosines.max(dim=1)
+        self.shares = likeness(nearest, fitted.midpoint, fitted.softness).exp()
+        self.offered = cosines.shape[1]
+
+    def __call__(self, p: Tensor) -> Tensor:
+        """Probabilities of the trained words [·, K] → those of the offered ones [·, P]."""
+        return p.new_zeros(len(p), self.offered).index_add_(1, self.heirs, p * self.shares)
+
+
+class Judge:
+    """The chance that each of P words is true: a logistic regression on the `Weights`' evidence.
+
+    A word's weights lie between the `known` and the `new` ones, by its likeness to the nearest
+    trained word.
+    """
+
+    def __init__(
+        self, likeness: Tensor, shares: Tensor, known: Tensor, new: Tensor, offsets: Tensor
+    ) -> None:
+        """From the log `likeness` [K, P], and the trained words' `shares` [K] and `offsets` [K]."""
+        nearest = likeness.amax(dim=0)
+        self.synonyms, familiar = (likeness - nearest).clamp(min=-30).exp(), nearest.exp()
+        self.weights = weights = Weights(*torch.lerp(new[:, None], known[:, None], familiar))
+        offset = familiar * (offsets @ self.synonyms) / self.synonyms.sum(dim=0)
+        self.bias = weights.bias + offset + weights.frequency * (shares @ self.synonyms).log()
+
+    @staticmethod
+    def of(cosines: Tensor, words: list[str], shares: Tensor, fitted: Fitted) -> Judge:
+        offsets = [fitted.offsets.get(word, 0) for word in words]
+        numbers = map(cosines.new_tensor, (fitted.known, fitted.new, offsets))
+        return Judge(likeness(cosines, fitted.midpoint, fitted.softness), shares, *numbers)
+
+    def __call__(self, evidence: Evidence, total: Tensor | float = 1) -> Tensor:
+        """The logits [n, P], if the trained words' probabilities add up to `total`.
+
+        Only a high cosine says anything, so a low one counts as none.
+        """
+        weights, gate = self.weights, evidence.gate
+        credit = (evidence.trained @ self.synonyms * (gate.exp() / total)).clamp(TINY, 1 - 1e-3)
+        logits = weights.credit * credit.logit() + weights.gate * gate + self.bias
+        for weight, cosines in (weights.name, evidence.name), (weights.photo, evidence.photo):
+            logits = logits + weight * F.softplus(COSINE_UNIT * cosines - 1)
+        return logits

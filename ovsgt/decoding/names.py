@@ -1,0 +1,86 @@
+"""From the namer's beliefs to a score for each name that the user offers."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import torch
+from torch import Tensor
+
+from ovsgt.decoding.credit import TINY, Evidence, Fitted, Heirs, Judge
+from ovsgt.graphs.batch import Batch
+from ovsgt.model.network import Network
+
+
+@dataclass(frozen=True)
+class Names:
+    """The words that objects may bear: the network's own, then any others."""
+
+    network: Network
+    words: list[str]
+    vectors: Tensor  # [·, T]
+    offered: Tensor  # [·] whether the namer may give each
+    fitted: Fitted
+
+    @staticmethod
+    def of(
+        network: Network,
+        others: Sequence[str],
+        embeddings: Tensor,
+        offered: Collection[str],
+        fitted: Fitted,
+    ) -> Names:
+        """`embeddings` [·, T] are those of the `others`, which the network does not know."""
+        every = torch.cat([network.names, embeddings.to(network.device)])
+        words, wanted = [*network.card.names, *others], set(offered)
+        chosen = torch.tensor([word in wanted for word in words], device=network.device)
+        return Names(network, words, network.name_vectors(every), chosen, fitted)
+
+    @cached_property
+    def competing(self) -> Tensor:
+        """The indices [K] of the names that the namer weighs: the trained and the offered ones."""
+        trained = torch.arange(len(self.words), device=self.offered.device) < len(
+            self.network.names
+        )
+        return (trained | self.offered).nonzero()[:, 0]
+
+    @cached_property
+    def _vectors(self) -> tuple[Tensor, Tensor]:
+        return self.vectors[self.competing], self.vectors[self.offered]
+
+    @cached_property
+    def cosines(self) -> Tensor:
+        """Of the competing names with the offered ones [K, P]. Only a name's own is 1."""
+        own = self.competing[:, None] == self.offered.nonzero()[:, 0]
+        return (self._vectors[0] @ self._vectors[1].T).clamp(max=1 - 1e-6).masked_fill(own, 1)
+
+    @cached_property
+    def shares(self) -> Tensor:
+        """How common each competing name is [K]."""
+        prior = self.network.namer.prior
+        return torch.cat([prior, prior.mean().expand(len(self.competing) - len(prior))]).exp()
+
+    @cached_property
+    def _heirs(self) -> Heirs:
+        return Heirs(self.cosines, self.fitted)
+
+    @cached_property
+    def _judge(self) -> Judge:
+        words = [self.words[n] for n in self.competing.tolist()]
+        return Judge.of(self.cosines, words, self.shares, self.fitted)
+
+    def evidence(self, batch: Batch, detected: bool) -> Evidence:
+        beliefs = self.network.name(batch, detected, self._vectors[0])
+        real = beliefs.sum(dim=1, keepdim=True).clamp(min=TINY)
+        photo = self.network.regions(batch, self.network.card.text_columns) @ self._vectors[1].T
+        return Evidence(beliefs / real, real.log(), torch.zeros_like(photo), photo)
+
+    def beliefs(self, batch: Batch, detected: bool, truth: bool) -> Tensor:
+        """The chance [N, ·] that each offered name is true, or else that it is the annotator's."""
+        if truth:
+            scores = self._judge(self.evidence(batch, detected)).sigmoid()
+        else:
+            scores = self._heirs(self.network.name(batch, detected, self._vectors[0]))
+        beliefs = scores.new_zeros(len(scores), len(self.words))
+        beliefs[:, self.offered] = scores
+        return beliefs
