@@ -198,8 +198,9 @@ stages:
     cmd:
       - python -m stages.watch data/watched
       - python -m stages.embed
-    params: [text]
+    params: [text, train.init]
     deps:
+      - ${train.init}
       - data/annotations.h5
       - data/watched/text-1
       - ovsgt/core/params.py
@@ -316,6 +317,7 @@ stages:
       - data/model/model.safetensors
       - data/model/seen.npy
       - ovsgt/core/boxes.py
+      - ovsgt/core/grammar.py
       - ovsgt/core/params.py
       - ovsgt/core/ragged.py
       - ovsgt/core/scenes.py
@@ -324,24 +326,37 @@ stages:
       - ovsgt/data/photo_list.py
       - ovsgt/data/photos.py
       - ovsgt/data/seen.py
+      - ovsgt/data/word_lists.py
       - ovsgt/decoding/counts.py
+      - ovsgt/decoding/credit.py
       - ovsgt/decoding/decoder.py
       - ovsgt/decoding/joint_names.py
-      - ovsgt/decoding/new_words.py
+      - ovsgt/decoding/names.py
       - ovsgt/decoding/objects.py
       - ovsgt/decoding/params.py
       - ovsgt/decoding/scores.py
       - ovsgt/decoding/settings.py
+      - ovsgt/detection/detr.py
+      - ovsgt/detection/dinov2.py
       - ovsgt/detection/head.py
+      - ovsgt/detection/joined.py
       - ovsgt/detection/passes.py
       - ovsgt/detection/source.py
+      - ovsgt/detection/sources
       - ovsgt/detection/store.py
+      - ovsgt/encoders/image_tower.py
+      - ovsgt/encoders/pooling.py
+      - ovsgt/encoders/region.py
+      - ovsgt/encoders/regions
       - ovsgt/encoders/storage.py
       - ovsgt/encoders/store.py
       - ovsgt/encoders/text.py
+      - ovsgt/encoders/word_cache.py
       - ovsgt/evaluation/baseline.py
+      - ovsgt/evaluation/calibration.py
       - ovsgt/evaluation/ceilings.py
       - ovsgt/evaluation/export.py
+      - ovsgt/evaluation/fitting.py
       - ovsgt/evaluation/gallery.py
       - ovsgt/evaluation/labels.py
       - ovsgt/evaluation/loop.py
@@ -365,6 +380,9 @@ stages:
       - ovsgt/model/reader.py
       - ovsgt/model/transformer.py
       - ovsgt/model/unimp.py
+      - ovsgt/prediction/frozen.py
+      - ovsgt/prediction/samples.py
+      - ovsgt/prediction/vocabulary.py
       - ovsgt/project/params.py
       - ovsgt/runtime/backbone.py
       - ovsgt/runtime/cache.py
@@ -373,8 +391,10 @@ stages:
       - ovsgt/runtime/distributed.py
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
+      - ovsgt/runtime/plugins.py
       - ovsgt/viz/drawing.py
       - ovsgt/viz/scene_graph.py
+      - stages/calibration.py
       - stages/common.py
       - stages/evaluate.py
     outs:

@@ -148,7 +148,7 @@ def predict(photos: Path, count: int = 20) -> None:
     found = {id(image): model.frozen.detect(image, None) for image in images}
     model.frozen.detect = lambda image, _: found[id(image)]
     # The time does not depend on what the embeddings hold, so they are generated.
-    model._words.embed = lambda words, _: list(
+    model.vocabulary.words.embed = lambda words, _: list(
         generate.directions(len(words), model.card.text_width)
     )
     many = (*model.predicates, *(f"phrase {n}" for n in range(5000 - len(model.predicates))))

@@ -10,11 +10,13 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from ovsgt.core.errors import InputError
     from ovsgt.prediction.model import Model, load
+    from ovsgt.prediction.searching import search
     from ovsgt.video.events import events as events
     from ovsgt.video.watch import watch as watch
     from ovsgt.viz.scene_graph import SceneGraph
 
-__all__ = ["InputError", "Model", "SceneGraph", "load"]  # `events` and `watch` need an extra.
+# `events` and `watch` need an extra.
+__all__ = ["InputError", "Model", "SceneGraph", "load", "search"]
 
 _HOMES = {
     "InputError": "core.errors",
@@ -22,6 +24,7 @@ _HOMES = {
     "SceneGraph": "viz.scene_graph",
     "events": "video.events",
     "load": "prediction.model",
+    "search": "prediction.searching",
     "watch": "video.watch",
 }
 

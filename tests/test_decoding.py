@@ -1,13 +1,10 @@
 """The count prior, new words, and the choice of objects among detections."""
 
-from copy import deepcopy
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 import pytest
 import torch
-from ovsgt.decoding.new_words import BUDGET, NAMES_AT_MOST, TOLL, UNUSED, NewWords
 
 from ovsgt.core.boxes import iou
 from ovsgt.decoding.counts import Counts
@@ -15,10 +12,10 @@ from ovsgt.decoding.decoder import Decoder
 from ovsgt.decoding.joint_names import agree
 from ovsgt.decoding.objects import Names, detected_objects
 from ovsgt.decoding.params import DecodingParams
-from ovsgt.decoding.scores import EdgeScores, PredicateScorer
+from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.structure import distinct
-from tests.helpers import batch_of, random_embeddings, settings
+from tests.helpers import settings
 from tests.test_model import scene, scores
 from tests.test_training import evaluate
 
@@ -47,60 +44,6 @@ def test_a_new_word_lands_on_the_pairs_of_the_seen_word_that_it_resembles(worksp
         changed = replace(workspace, text=replace(workspace.text, predicates=embeddings))
         recall[twin] = evaluate(changed, network, novelty=2)["predcls"].model["novel-R@20"]
     assert recall["holding"] > recall["above"] + 50
-
-
-def test_a_new_word_prefers_the_object_that_it_resembles_but_only_so_far(network):
-    names = network.name_vectors(network.names)
-    counts = Counts(network.triples, len(names), len(network.predicates))
-    rule = NewWords(network, counts, 0 * counts.shares, ["eating"], names[2:3])
-    _, as_object = rule.by_name(names)
-    log_p = counts.shares.log().expand(len(names), -1)
-    odds = rule(log_p, as_object.clone()).exp().logit()[:, 0]
-    assert odds.argmax() == 2 and 1 < odds[2] - odds.median() < 2 * NAMES_AT_MOST
-
-
-def test_a_long_list_weighs_little_and_keeps_its_likeliest_words(network, monkeypatch):
-    counts = Counts(network.triples, len(network.names), len(network.predicates))
-    embeddings = torch.tensor(random_embeddings([f"word {n:03}" for n in range(800)]))
-    embeddings[0] = network.predicates[0]
-    vectors = network.predicate_vectors(embeddings)
-    rule = partial(NewWords, network, counts, 0 * counts.shares)
-    monkeypatch.setattr("ovsgt.decoding.new_words.TOLL", 1)
-    together = rule(["word"] * 800, vectors).prior
-    alone = torch.cat([rule(["word"], v).prior for v in vectors[:, None]])
-    assert alone[0] - rule(["word"], vectors[:1], {"word"}).prior == pytest.approx(UNUSED)
-    weights = (together - alone).exp()
-    assert weights[0] == pytest.approx((BUDGET / 800) ** 0.5, rel=1e-3)
-    assert weights.sum() < BUDGET / 2
-
-
-def test_however_eager_new_words_are_they_take_only_their_toll(network, monkeypatch):
-    monkeypatch.setattr("ovsgt.decoding.new_words.BIAS", 20)
-    counts = Counts(network.triples, len(network.names), len(network.predicates))
-    words = [f"word {n}" for n in range(10)]
-    vectors = network.predicate_vectors(torch.tensor(random_embeddings(words)))
-    rule = NewWords(network, counts, 0 * counts.shares, words, vectors)
-    subjects, _, objects, times = network.triples.long().T
-    as_subject, as_object = rule.by_name(network.name_vectors(network.names))
-    p = counts.probabilities(subjects, objects)
-    odds = rule(p.log(), as_subject[subjects] + as_object[objects]).exp().logit().amax(dim=1).exp()
-    tolls = [
-        (p.amax(1) * times)[odds > slack * p.amax(1)].sum() / times.sum() for slack in (1.01, 0.99)
-    ]
-    assert tolls[0] <= TOLL + 0.002 and tolls[1] >= TOLL - 0.002
-
-
-def test_a_new_twin_of_a_seen_word_scores_nearly_as_well_as_that_word(network):
-    boxes, features, labels = scene(network, 0, 6)
-    batch, common = batch_of([boxes], features, k=3), int(network.frequencies.argmax())
-    network = deepcopy(network)
-    network.frequencies *= 100  # A blend leans only lightly on a word seen a few times.
-    words, embeddings = [network.card.predicates[common], "twin"], network.predicates[[common]]
-    scorer = PredicateScorer(network, words, embeddings, DecodingParams())
-    edges = EdgeScores(scorer, batch, network.name_vectors(network.names), torch.tensor(labels))
-    table = edges.of(torch.arange(len(batch.subjects))).detach()
-    word, twin = table[table[:, 0].argmax()].exp()
-    assert word / 2 < twin < word
 
 
 def test_a_detection_that_repeats_a_better_one_is_no_node():

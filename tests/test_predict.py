@@ -152,7 +152,7 @@ def test_the_text_encoder_is_loaded_only_for_words_never_met(trained, model, mon
 
 def test_many_boxes_and_many_words(model):
     vectors = np.random.default_rng(0).normal(size=(20_000, model.card.text_width))
-    model._words.embed = lambda words, _: list(vectors[: len(words)])
+    model.vocabulary.words.embed = lambda words, _: list(vectors[: len(words)])
     boxes, words = random_boxes(np.random.default_rng(0), 500), [f"word {n}" for n in range(20_000)]
     graph = model.predict(
         None, boxes=boxes, labels=["cup"] * 500, size=(100, 100), predicates=words, top=300

@@ -5,7 +5,6 @@ import shutil
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -28,14 +27,11 @@ def graphs_of(folder, words):
     """Given boxes, and detected boxes, from features that need no detector."""
     model = ovsgt.load(folder)
     model.settings = replace(model.settings, max_objects=30, same_name_iou=0.4, vote_iou=1)
-    model._words.embed = lambda words, _: [np.cos(np.arange(24)) / 12**0.5 for _ in words]
+    model.vocabulary.words.embed = lambda words, _: [np.cos(np.arange(24)) / 12**0.5 for _ in words]
     given = given_boxes(next(read_records(STORED / "boxes.jsonl")), None, "boxes")
     rows = (np.arange(6 * 1115).reshape(6, -1) ** 2 % 251).astype(np.uint8)
-    model.frozen = SimpleNamespace(
-        source=model.card.detector,
-        describe=lambda *_: rows,
-        detect=lambda *_: (given.boxes, np.float32([0.9] * 6), np.arange(6), rows),
-    )
+    model.frozen.source, model.frozen.describe = model.card.detector, lambda *_: rows
+    model.frozen.detect = lambda *_: (given.boxes, np.float32([0.9] * 6), np.arange(6), rows)
     photo = Image.new("RGB", (400, 300))
     return [
         model.graph("a", photo, given, Request(predicates=words, top=30, balance=0)).to_dict(),

@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from ovsgt.cli import download, fetch, label_studio, options, predict, project, score
+from ovsgt.cli import download, fetch, label_studio, options, predict, project, questions, score
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -22,6 +22,8 @@ def main() -> None:
 
 for command in (
     predict.predict,
+    questions.ask,
+    questions.search,
     project.init,
     fetch.fetch,
     download.download,

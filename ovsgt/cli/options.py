@@ -6,6 +6,7 @@ from typing import Any
 from typer.core import TyperCommand, TyperOption
 
 WORDS = "A comma list, or a file with a phrase a line or a JSON list."
+MODEL = "A trained folder. [default: the shipped model]"
 
 
 class Command(TyperCommand):

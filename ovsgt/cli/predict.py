@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from ovsgt.cli.options import WORDS
+from ovsgt.cli.options import MODEL, WORDS
 from ovsgt.core.errors import InputError, ModelError, exit_on_error, printable
 
 if TYPE_CHECKING:
@@ -21,9 +21,7 @@ def predict(
     out: Annotated[
         Path | None, typer.Option(help="Write graphs.jsonl, pictures and index.html here.")
     ] = None,
-    model: Annotated[
-        Path | None, typer.Option(help="A trained folder. [default: the shipped model]")
-    ] = None,
+    model: Annotated[Path | None, typer.Option(help=MODEL)] = None,
     objects: Annotated[str | None, typer.Option(help=f"The names to look for. {WORDS}")] = None,
     predicates: Annotated[str | None, typer.Option(help=f"Your own predicates. {WORDS}")] = None,
     boxes: Annotated[
@@ -47,7 +45,7 @@ def predict(
     ] = None,
     balance: Annotated[
         float | None,
-        typer.Option(min=0, help="Favour rare predicates. [default: 0, or with --top the model's]"),
+        typer.Option(min=0, help="With --top, favour rare predicates. [default: the model's]"),
     ] = None,
     detector: Annotated[
         str | None, typer.Option(help="Another detector to find the boxes, by name or folder.")

@@ -19,7 +19,7 @@ class Counts:
 
         self.names = names
         self.by_subject, self.by_object = tally(s), tally(o)
-        self.shares = F.normalize(self.by_subject.sum(dim=0), p=1, dim=0)
+        self.shares = F.normalize(self.by_subject.sum(dim=0).clamp(min=1e-6), p=1, dim=0)
         # A table of all pairs would not fit with a large vocabulary, so each has a run of entries.
         pairs, order = (s * names + o).sort(stable=True)
         self.pairs, lengths = pairs.unique_consecutive(return_counts=True)

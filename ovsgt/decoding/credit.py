@@ -27,7 +27,7 @@ class Evidence(NamedTuple):
 
 
 class Weights(NamedTuple):
-    """Of each piece of evidence, in the logit of a chance. The defaults leave the credit as it is."""
+    """Of each piece of evidence, in the logit of a chance. By default, that is the credit."""
 
     credit: Any = 1.0  # For the logit that an annotator writes the word or a synonym.
     frequency: Any = 0.0  # For the log of how common those are.

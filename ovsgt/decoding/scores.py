@@ -60,18 +60,18 @@ class PredicateScorer:
 
         wanted = torch.tensor([phrase not in unused for phrase in predicates], device=device)
         self.novel, self.refused = is_new & wanted, is_new & ours[:, 0]
-        self.bonus = self._bonus(self.heirs(self.counts.shares[None])[0], is_new)
+        self.bonus = self._bonus(self.heirs(self.network.shares[None])[0], is_new)
 
     def _bonus(self, shares: Tensor, is_new: Tensor) -> Tensor:
         """The factor [P] that `balance` gives each word, by the `shares` [P] that it inherits."""
-        counted = ~is_new | (shares > self.counts.shares.min())
-        usual = shares.where(counted, self.counts.shares.median())
+        counted = ~is_new | (shares > self.network.shares.min())
+        usual = shares.where(counted, self.network.shares.median())
         extra = self.params.balance * (counted.sum().clamp(min=1) * usual) ** -RARITY
         return (1 + extra) / (1 + extra @ shares)
 
     @cached_property
     def judge(self) -> Judge:
-        trained, shares = self.network.card.predicates, self.counts.shares
+        trained, shares = self.network.card.predicates, self.network.shares
         return Judge.of(self.cosines, trained, shares, self.params.predicates)
 
     @cached_property
@@ -145,7 +145,7 @@ class EdgeScores:
             p, related = self._classify(edges)
             return (scorer.heirs(p) * scorer.bonus).log_() + related
         evidence = self.evidence(edges)
-        inherited = scorer.heirs(evidence.trained) * evidence.related.exp()
+        inherited = scorer.heirs(evidence.trained) * evidence.gate.exp()
         return (
             inherited.maximum(scorer.novelty * self._chances(evidence).exp()) * scorer.bonus
         ).log()

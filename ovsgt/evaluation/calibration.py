@@ -123,7 +123,7 @@ def calibrate(
         scorer = PredicateScorer(network, asked, new, params)
         cases = _thinned([_pair_cases(sample, scorer, names) for sample in samples])
         hidden = [scorer.cosines > 1 - 1e-4, scorer.cosines > FAR]
-        fitted = fit(cases, scorer.cosines, card.predicates, scorer.counts.shares, hidden)
+        fitted = fit(cases, scorer.cosines, card.predicates, network.shares, hidden)
         params = replace(params, predicates=fitted)
     if parts := [_box_cases(s.truth, s.detected, names) for s in samples if s.detected]:
         competing = [names.words[n] for n in names.competing.tolist()]

@@ -41,6 +41,7 @@ class Card:
     names: list[str]  # Those of the training split.
     predicates: list[str]  # Those that training saw.
     held_out: list[str]
+    kept: Natural = 0  # So many of the last `predicates` come from the starting model alone.
     inherited: tuple[str, ...] = ()  # Other predicates, which the starting weights had learnt.
     triples: Count  # How many distinct ones training saw.
     knows_photos: bool

@@ -99,3 +99,5 @@ def _migrate(card: dict[str, Any], weights: dict[str, torch.Tensor], version: in
             "namer.appearance.text": torch.zeros(1),
             "namer.calibration": torch.tensor([1.0, 1, 0, 1, 0]),
         }
+    if version < 6:  # Its words were always centred on their own mean.
+        weights["centres"] = torch.stack([weights[k].mean(dim=0) for k in ("names", "predicates")])

@@ -37,6 +37,7 @@ class Network(nn.Module):
         )
         self.names = nn.Buffer(torch.zeros(len(card.names), text))
         self.predicates = nn.Buffer(torch.zeros(seen, text))
+        self.centres = nn.Buffer(torch.zeros(2, text))  # The mean name and the mean predicate.
         # What training adds to the predicates' embeddings: Table 4's "fine-tuned CLIP".
         self.tuning = nn.Parameter(torch.zeros_like(self.predicates), requires_grad=False)
         self.frequencies = nn.Buffer(torch.zeros(seen))
@@ -110,25 +111,29 @@ class Network(nn.Module):
         means = self.input_means.split(self._input_widths)
         return Inputs(*(mean.expand_as(part) for mean, part in zip(means, like, strict=True)))
 
+    @property
+    def shares(self) -> Tensor:
+        """How common each trained predicate is [K]."""
+        return self.frequencies / self.frequencies.sum()
+
     def prior(self, predicates: int) -> Tensor:
         """What frequency adds to the similarity of the seen predicates and any others: τ log p(k).
 
         A predicate that training never saw gets the seen ones' mean, and so no head start.
         """
-        shares = self.frequencies / self.frequencies.sum()
-        seen = self.card.model.frequency_prior * self.card.temperature * shares.log()
+        seen = self.card.model.frequency_prior * self.card.temperature * self.shares.log()
         return torch.cat([seen, seen.mean().expand(predicates - seen.shape[0])])
 
-    def _centred(self, embeddings: Tensor, known: Tensor) -> Tensor:
-        return F.normalize(embeddings - self.card.model.centre_text * known.mean(dim=0))
+    def _centred(self, embeddings: Tensor, centre: Tensor) -> Tensor:
+        return F.normalize(embeddings - self.card.model.centre_text * centre)
 
     def name_vectors(self, embeddings: Tensor) -> Tensor:
         """Text embeddings of any names [·, T] → the unit vectors that the networks use."""
-        return self._centred(embeddings, self.names)
+        return self._centred(embeddings, self.centres[0])
 
     def predicate_vectors(self, embeddings: Tensor) -> Tensor:
         """Text embeddings of any predicates [P, T] → the unit vectors p_k of Eq. 2."""
-        return self._centred(embeddings, self.predicates)
+        return self._centred(embeddings, self.centres[1])
 
     def seen_vectors(self) -> Tensor:
         """p_k [K, T] of the predicates that training saw."""

@@ -26,6 +26,7 @@ from ovsgt.graphs.ranking import Ranking
 from ovsgt.model.folder import CARD, WEIGHTS, load_network, locate
 from ovsgt.prediction.frozen import FrozenModels
 from ovsgt.prediction.given import Given, as_record, given_boxes
+from ovsgt.prediction.meanings import SHIPPED
 from ovsgt.prediction.questions import Answer, answer
 from ovsgt.prediction.request import Request
 from ovsgt.prediction.vocabulary import Vocabulary
@@ -33,8 +34,6 @@ from ovsgt.runtime import files, hub
 from ovsgt.runtime.code import logic_digest
 from ovsgt.runtime.device import Precision, choose_device, resolve
 from ovsgt.viz.scene_graph import SceneGraph
-
-SHIPPED = Path(__file__).parents[1] / "pretrained"
 
 
 def load(
@@ -73,7 +72,8 @@ class Model:
     @property
     def predicates(self) -> list[str]:
         """The predicates that are offered by default. `card.predicates` has all trained ones."""
-        return list(self.settings.shown_predicates or self.card.predicates)
+        own = self.card.predicates[: len(self.card.predicates) - self.card.kept]
+        return list(self.settings.shown_predicates or own)
 
     @property
     def objects(self) -> list[str]:
@@ -251,9 +251,8 @@ def _checked(
     """One photo's name, its pixels and its given boxes."""
     name, photo = name_of(image), None if image is None else as_photo(image)
     if boxes is None and (photo is None or labels is not None or caller == "score"):
-        raise InputError(
-            f"{caller}: give boxes with or without labels, or to predict a photo alone"
-        )
+        alone = "" if caller == "score" else "a photo alone, or "
+        raise InputError(f"{caller}: give {alone}boxes with or without labels")
     record = None if boxes is None else as_record(name, boxes, labels, size)
     return name, photo, given_boxes(record, photo, caller) if record else None
 

@@ -1,7 +1,6 @@
 """Questions of the form "is each worker wearing a helmet?"."""
 
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -11,12 +10,11 @@ from ovsgt.decoding.names import Names
 from ovsgt.decoding.objects import detected_objects
 from ovsgt.graphs.batch import Nodes
 
-CANDIDATES = (
-    24  # The likeliest boxes of both names, however unsure, so that a chance is never cut off.
-)
+CANDIDATES = 24  # The likeliest boxes of the two names, however unsure, take part.
 
 
-class Subject(NamedTuple):
+@dataclass(frozen=True)
+class Subject:
     object: Object  # The subject itself: its name, its box and the chance that it is there.
     score: float  # The chance that it has the relation, if it is.
     partner: Object | None  # What it most likely has it with.
@@ -29,7 +27,7 @@ class Answer:
 
 
 def answer(decoder: Decoder, names: Names, nodes: Nodes, subject: str, object: str) -> Answer:
-    """From a photo's detected `nodes`, by a decoder of one predicate and with two names on offer."""
+    """From a photo's detected `nodes`, with one predicate and two names on offer."""
     shown = decoder.params
     params = replace(
         shown, min_object_score=0, max_objects=CANDIDATES, names_per_box=2, same_box_iou=1

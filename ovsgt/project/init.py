@@ -7,6 +7,7 @@ from pathlib import Path
 
 from ovsgt.core.errors import InputError
 from ovsgt.project import merge
+from ovsgt.project.folders import own_files
 from ovsgt.project.params import PARAMS, read_yaml
 from ovsgt.project.release import FINETUNE, PACKAGE, RECORD, SOURCE, recorded
 from ovsgt.project.watch import ignore, watch
@@ -43,7 +44,7 @@ def init(folder: Path) -> list[str]:
 
 def _upgrade() -> list[str]:
     """Merge every file before writing any, so that an unreadable one leaves all as they were."""
-    presets = sorted(f"presets/{path.name}" for path in (SOURCE / "presets").iterdir())
+    presets = [path.relative_to(SOURCE).as_posix() for path in own_files(SOURCE / "presets")]
     paths = {name: Path(name) for name in (*MERGED, *presets)} | {FINETUNE: FINETUNING}
     record = RECORD if RECORD.exists() else UNRECORDED
     merged = {

@@ -30,7 +30,7 @@ from ovsgt.training.loop import fit
 from ovsgt.training.losses import LossParams
 from ovsgt.training.namer import NamingParams, fit_namer
 from ovsgt.training.objective import RelationObjective
-from ovsgt.training.start import start_from
+from ovsgt.training.start import start_from, with_kept_words
 from ovsgt.training.validation import validation_recall
 
 SUMMARY_IMAGES = 1000
@@ -127,6 +127,7 @@ def new_network(
     network = Network(card)
     network.names.copy_(torch.from_numpy(text.names[names]))
     network.predicates.copy_(torch.from_numpy(text.predicates[seen]))
+    network.centres.copy_(torch.stack([network.names.mean(dim=0), network.predicates.mean(dim=0)]))
     network.frequencies.copy_(torch.from_numpy(frequencies))
     network.triples.copy_(torch.from_numpy(triples))
     network.tuning.requires_grad_(recipe.train.tune_predicates)
@@ -211,4 +212,4 @@ def train(
     network.card = replace(
         network.card, training=_record(data, recipe, validation, history[best - 1])
     )
-    return Trained(network, history, best, trained_on)
+    return Trained(with_kept_words(network, recipe.train.init), history, best, trained_on)

@@ -67,8 +67,35 @@ def start_from(network: Network, init: str) -> None:
         if _encoders(start.card) != _encoders(network.card):
             weights["visual.weight"] = network.transformer.visual.weight
         network.transformer.load_state_dict(weights)
+        if start.card.text.predicate_prompts == network.card.text.predicate_prompts:
+            network.centres.copy_(start.centres)
         inherited = sorted(_learnt(start.card) - set(network.card.predicates))
         network.card = replace(network.card, inherited=tuple(inherited))
+
+
+def with_kept_words(network: Network, init: str) -> Network:
+    """A tuned network, with the predicates that only its start knew.
+
+    They took no part in the tuning, which would have taught that they never hold. Each keeps the
+    share of the relations that it had.
+    """
+    if init == UNTRAINED:
+        return network
+    start, card = load_network(Path(init), network.device), network.card
+    if start.card.text.predicate_prompts != card.text.predicate_prompts:
+        return network
+    rows = [n for n, word in enumerate(start.card.predicates) if word not in card.predicates]
+    kept = [start.card.predicates[n] for n in rows]
+    inherited = tuple(word for word in card.inherited if word not in kept)
+    whole = Network(
+        replace(card, predicates=card.predicates + kept, kept=len(kept), inherited=inherited)
+    )
+    weights, counts = network.state_dict(), start.shares * network.frequencies.sum()
+    theirs = {"predicates": start.predicates, "tuning": start.tuning, "frequencies": counts}
+    whole.load_state_dict(
+        weights | {k: torch.cat([weights[k], v[rows]]) for k, v in theirs.items()}
+    )
+    return whole.to(network.device).eval()
 
 
 def _encoders(card: Card) -> list[tuple[str, str]]:

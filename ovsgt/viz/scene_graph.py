@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 from PIL import Image
 
+from ovsgt.core import words
 from ovsgt.core.errors import printable
 from ovsgt.data.formats.records import Object, Record, Relation
 from ovsgt.runtime.files import utf8
@@ -80,6 +81,18 @@ class SceneGraph:
         """The indices of the objects that take part in no relation."""
         related = {end for r in self.relations for end in (r.subject, r.object)}
         return [index for index in range(len(self.objects)) if index not in related]
+
+    def each(self, subject: str, predicate: str, object: str) -> dict[int, float]:
+        """Every `subject`'s index, with its score for this relation. It is 0 for one without it."""
+        subject, predicate, object = map(words.normalise, (subject, predicate, object))
+        scores = {n: 0.0 for n, item in enumerate(self.objects) if item.label == subject}
+        for r in self.relations:
+            if r.subject in scores and (r.predicate, self.objects[r.object].label) == (
+                predicate,
+                object,
+            ):
+                scores[r.subject] = max(scores[r.subject], 1 if r.score is None else r.score)
+        return scores
 
     def draw(self) -> Image.Image:
         """The photo with boxes and arrows, and the graph beside it."""
