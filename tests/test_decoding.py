@@ -8,9 +8,11 @@ import torch
 
 from ovsgt.core.boxes import iou
 from ovsgt.decoding.counts import Counts
+from ovsgt.decoding.credit import Fitted
 from ovsgt.decoding.decoder import Decoder
 from ovsgt.decoding.joint_names import agree
-from ovsgt.decoding.objects import Names, detected_objects
+from ovsgt.decoding.names import Names
+from ovsgt.decoding.objects import detected_objects
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import PredicateScorer
 from ovsgt.graphs.batch import Nodes
@@ -53,14 +55,14 @@ def test_a_detection_that_repeats_a_better_one_is_no_node():
 
 
 def names_of(network, offered=None):
-    return Names.of(network, [], network.names[:0], offered or network.card.names)
+    return Names.of(network, [], network.names[:0], offered or network.card.names, Fitted())
 
 
 @torch.no_grad()
 def test_detected_objects_are_few_best_first_and_never_doubled(workspace, network):
     nodes = workspace.dataset.nodes(workspace.dataset.detected(np.array([0])))
     classes, params = np.full(len(nodes.boxes), -1), DecodingParams(max_objects=15, vote_iou=1)
-    objects = detected_objects(network, nodes, classes, names_of(network), params)
+    objects = detected_objects(nodes, classes, names_of(network), params)
     boxes, labels, batch = objects.nodes.boxes, objects.labels.numpy(), objects.batch
     assert len(np.unique(boxes, axis=0)) < len(boxes) == 15
     assert objects.scores.equal(objects.scores.sort(descending=True).values)
@@ -82,7 +84,7 @@ def displayed(network, monkeypatch, *detections, offered=None, params=None):
     boxes, confidence, named = zip(*detections, strict=True)
     names = network.card.names
     beliefs = torch.tensor([[known.get(name, 0.001) for name in names] for known in named])
-    monkeypatch.setattr(network, "name", lambda *_, **__: beliefs)
+    monkeypatch.setattr(Names, "beliefs", lambda *_, **__: beliefs)
     nodes = Nodes.join(
         network.card.graph,
         offsets=np.array([0, len(boxes)]),
@@ -94,7 +96,7 @@ def displayed(network, monkeypatch, *detections, offered=None, params=None):
     )
     classes = np.full(len(boxes), names.index("person"))
     params = params or DecodingParams().for_display()
-    found = detected_objects(network, nodes, classes, names_of(network, offered), params)
+    found = detected_objects(nodes, classes, names_of(network, offered), params)
     return [(names[n], b) for n, b in zip(found.labels, found.nodes.boxes.tolist(), strict=True)]
 
 

@@ -11,9 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ovsgt.core.params import Positive, params
+from ovsgt.core.params import params
 
 COSINE_UNIT = 10  # Cosines between a phrase and a name or a region are of the order of 0.1.
+SYNONYM = 0.85  # The cosine at which two words half mean the same,
+HEIR = 0.7  # and at which one is half good enough in the other's absence.
+SOFTNESS = 0.04
 TINY = 1e-7
 
 
@@ -22,6 +25,7 @@ class Evidence(NamedTuple):
 
     trained: Tensor  # [n, K] p(word | gate)
     gate: Tensor  # [n, 1] the log chance that a box is an object, or a pair related, at all
+    blend: Tensor  # [n, P] for a new predicate, how well the pair suits its `blend`; else 0
     name: Tensor  # [n, P] a predicate's cosine with the object's name: "eating" and "pizza"
     photo: Tensor  # [n, P] a word's cosine with the box's region, or with the pair's two
 
@@ -30,8 +34,8 @@ class Weights(NamedTuple):
     """Of each piece of evidence, in the logit of a chance. By default, that is the credit."""
 
     credit: Any = 1.0  # For the logit that an annotator writes the word or a synonym.
-    frequency: Any = 0.0  # For the log of how common those are.
     gate: Any = 0.0
+    blend: Any = 0.0
     name: Any = 0.0
     photo: Any = 0.0
     bias: Any = 0.0
@@ -41,8 +45,6 @@ class Weights(NamedTuple):
 class Fitted:
     """What calibration found for a model's names, or for its predicates. The defaults start it."""
 
-    midpoint: float = 0.8  # The cosine at which two words are half alike,
-    softness: Positive = 0.05  # and how slowly that changes.
     known: Weights = Weights()  # For a word that is trained, or has a trained synonym,
     new: Weights = Weights(bias=-3.0)  # and for one that is far from all.
     offsets: dict[str, float] = field(
@@ -51,18 +53,30 @@ class Fitted:
     written: float = 1  # The share of what is true that an annotator writes down.
 
 
-def likeness(cosines: Tensor, midpoint: Any, softness: Any) -> Tensor:
+def likeness(cosines: Tensor, midpoint: float) -> Tensor:
     """The log of how far each of K trained words stands for each of P asked ones [K, P]."""
-    whole = F.logsigmoid((cosines.new_ones(()) - midpoint) / softness)
-    return F.logsigmoid((cosines - midpoint) / softness) - whole
+    whole = F.logsigmoid((cosines.new_ones(()) - midpoint) / SOFTNESS)
+    return F.logsigmoid((cosines - midpoint) / SOFTNESS) - whole
+
+
+def blend(known: Tensor, frequencies: Tensor, cosines: Tensor) -> Tensor:
+    """The weights [K, n] by which √p of the trained words tells of words that have no synonym.
+
+    Ridge regression rebuilds each word from the `known` vectors [K, T], by its `cosines` [K, n]
+    with them. It leans less on a rare word, of which the network's opinion is noisy, but weighs
+    that opinion against the word's share.
+    """
+    weights = torch.linalg.solve(known @ known.T + (0.05 + 3 / frequencies).diag(), cosines)
+    weights = F.normalize(weights + (1 - weights.sum(dim=0)) / len(known), dim=0)  # Uncentred.
+    return weights * (frequencies / frequencies.sum() + 0.5 / len(known)).rsqrt()[:, None]
 
 
 class Heirs:
     """A trained word that is not on offer leaves its probability to the nearest one that is."""
 
-    def __init__(self, cosines: Tensor, fitted: Fitted) -> None:
+    def __init__(self, cosines: Tensor) -> None:
         nearest, self.heirs = cosines.max(dim=1)
-        self.shares = likeness(nearest, fitted.midpoint, fitted.softness).exp()
+        self.shares = likeness(nearest, HEIR).exp()
         self.offered = cosines.shape[1]
 
     def __call__(self, p: Tensor) -> Tensor:
@@ -74,24 +88,23 @@ class Judge:
     """The chance that each of P words is true: a logistic regression on the `Weights`' evidence.
 
     A word's weights lie between the `known` and the `new` ones, by its likeness to the nearest
-    trained word.
+    trained word. One with a synonym needs no blend.
     """
 
-    def __init__(
-        self, likeness: Tensor, shares: Tensor, known: Tensor, new: Tensor, offsets: Tensor
-    ) -> None:
-        """From the log `likeness` [K, P], and the trained words' `shares` [K] and `offsets` [K]."""
+    def __init__(self, likeness: Tensor, known: Tensor, new: Tensor, offsets: Tensor) -> None:
+        """From the log `likeness` [K, P], and the trained words' `offsets` [K]."""
         nearest = likeness.amax(dim=0)
         self.synonyms, familiar = (likeness - nearest).clamp(min=-30).exp(), nearest.exp()
-        self.weights = weights = Weights(*torch.lerp(new[:, None], known[:, None], familiar))
+        weights = Weights(*torch.lerp(new[:, None], known[:, None], familiar))
+        self.weights = weights._replace(blend=Weights(*new).blend * (1 - familiar))
         offset = familiar * (offsets @ self.synonyms) / self.synonyms.sum(dim=0)
-        self.bias = weights.bias + offset + weights.frequency * (shares @ self.synonyms).log()
+        self.bias = weights.bias + offset
 
     @staticmethod
-    def of(cosines: Tensor, words: list[str], shares: Tensor, fitted: Fitted) -> Judge:
+    def of(cosines: Tensor, words: list[str], fitted: Fitted) -> Judge:
         offsets = [fitted.offsets.get(word, 0) for word in words]
         numbers = map(cosines.new_tensor, (fitted.known, fitted.new, offsets))
-        return Judge(likeness(cosines, fitted.midpoint, fitted.softness), shares, *numbers)
+        return Judge(likeness(cosines, SYNONYM), *numbers)
 
     def __call__(self, evidence: Evidence, total: Tensor | float = 1) -> Tensor:
         """The logits [n, P], if the trained words' probabilities add up to `total`.
@@ -101,6 +114,7 @@ class Judge:
         weights, gate = self.weights, evidence.gate
         credit = (evidence.trained @ self.synonyms * (gate.exp() / total)).clamp(TINY, 1 - 1e-3)
         logits = weights.credit * credit.logit() + weights.gate * gate + self.bias
+        logits = logits + weights.blend * evidence.blend
         for weight, cosines in (weights.name, evidence.name), (weights.photo, evidence.photo):
             logits = logits + weight * F.softplus(COSINE_UNIT * cosines - 1)
         return logits

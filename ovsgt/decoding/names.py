@@ -55,25 +55,20 @@ class Names:
         return (self._vectors[0] @ self._vectors[1].T).clamp(max=1 - 1e-6).masked_fill(own, 1)
 
     @cached_property
-    def shares(self) -> Tensor:
-        """How common each competing name is [K]."""
-        prior = self.network.namer.prior
-        return torch.cat([prior, prior.mean().expand(len(self.competing) - len(prior))]).exp()
-
-    @cached_property
     def _heirs(self) -> Heirs:
-        return Heirs(self.cosines, self.fitted)
+        return Heirs(self.cosines)
 
     @cached_property
     def _judge(self) -> Judge:
         words = [self.words[n] for n in self.competing.tolist()]
-        return Judge.of(self.cosines, words, self.shares, self.fitted)
+        return Judge.of(self.cosines, words, self.fitted)
 
     def evidence(self, batch: Batch, detected: bool) -> Evidence:
         beliefs = self.network.name(batch, detected, self._vectors[0])
         real = beliefs.sum(dim=1, keepdim=True).clamp(min=TINY)
         photo = self.network.regions(batch, self.network.card.text_columns) @ self._vectors[1].T
-        return Evidence(beliefs / real, real.log(), torch.zeros_like(photo), photo)
+        none = torch.zeros_like(photo)
+        return Evidence(beliefs / real, real.log(), none, none, photo)
 
     def beliefs(self, batch: Batch, detected: bool, truth: bool) -> Tensor:
         """The chance [N, ·] that each offered name is true, or else that it is the annotator's."""

@@ -9,7 +9,7 @@ from torch.nn import functional as F
 
 from ovsgt.core import grammar, words
 from ovsgt.decoding.counts import Counts
-from ovsgt.decoding.credit import Evidence, Heirs, Judge
+from ovsgt.decoding.credit import Evidence, Heirs, Judge, blend
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.graphs.batch import Batch
 from ovsgt.model.network import Network
@@ -43,6 +43,7 @@ class PredicateScorer:
         self.indices[is_new] = self.seen + torch.arange(len(embeddings), device=device)
         every = network.predicate_vectors(torch.cat([network.predicates, embeddings.to(device)]))
         self.asked, self.vectors = every[self.indices], network.seen_vectors()
+        self.known = every[: self.seen]
         self.by_cosine = params.new_words == "cosine"
         if self.by_cosine:
             self.vectors = torch.cat([self.vectors, every[self.seen :]])
@@ -53,10 +54,10 @@ class PredicateScorer:
         )
         self.reversed = is_new & ours[:, 1] & (not self.by_cosine)
         ours[:, 1] &= ~self.reversed
-        cosines = every[: self.seen] @ self.asked.T
+        cosines = self.known @ self.asked.T
         self.cosines = cosines.where((theirs[:, None] == ours).all(dim=2), -1)
         own = (self.indices == torch.arange(self.seen, device=device)[:, None]).float()
-        self.heirs = Heirs(self.cosines.clamp(max=1 - 1e-6).maximum(2 * own - 1), params.predicates)
+        self.heirs = Heirs(self.cosines.clamp(max=1 - 1e-6).maximum(2 * own - 1))
 
         wanted = torch.tensor([phrase not in unused for phrase in predicates], device=device)
         self.novel, self.refused = is_new & wanted, is_new & ours[:, 0]
@@ -71,8 +72,16 @@ class PredicateScorer:
 
     @cached_property
     def judge(self) -> Judge:
-        trained, shares = self.network.card.predicates, self.network.shares
-        return Judge.of(self.cosines, trained, shares, self.params.predicates)
+        return Judge.of(self.cosines, self.network.card.predicates, self.params.predicates)
+
+    @cached_property
+    def blend(self) -> Tensor:
+        """[K, P], and 0 for a trained word."""
+        weights, new = torch.zeros_like(self.cosines), self.indices >= self.seen
+        if new.any():
+            cosines = self.known @ self.asked[new].T
+            weights[:, new] = blend(self.known, self.network.frequencies, cosines)
+        return weights
 
     @cached_property
     def novelty(self) -> Tensor | None:
@@ -126,7 +135,8 @@ class EdgeScores:
     def evidence(self, edges: Tensor) -> Evidence:
         (p, related), (names, regions) = self._classify(edges), self._cosines
         s, o = self.batch.subjects[edges], self.batch.objects[edges]
-        return Evidence(p[:, : self.scorer.seen], related, names[o], regions[s] + regions[o])
+        p = p[:, : self.scorer.seen]
+        return Evidence(p, related, p.sqrt() @ self.scorer.blend, names[o], regions[s] + regions[o])
 
     def _chances(self, evidence: Evidence) -> Tensor:
         return F.logsigmoid(self.scorer.judge(evidence)).masked_fill_(

@@ -15,7 +15,7 @@ from ovsgt.decoding.credit import Evidence, Fitted
 from ovsgt.decoding.names import Names
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
-from ovsgt.evaluation.fitting import Cases, fit
+from ovsgt.evaluation.fitting import Cases, fit, hide
 from ovsgt.graphs.batch import Nodes
 from ovsgt.model.network import Network
 
@@ -122,11 +122,11 @@ def calibrate(
         new = embed_predicates([phrase for phrase in asked if phrase not in card.predicates])
         scorer = PredicateScorer(network, asked, new, params)
         cases = _thinned([_pair_cases(sample, scorer, names) for sample in samples])
-        hidden = [scorer.cosines > 1 - 1e-4, scorer.cosines > FAR]
-        fitted = fit(cases, scorer.cosines, card.predicates, network.shares, hidden)
-        params = replace(params, predicates=fitted)
+        inputs = cases.evidence, scorer.cosines, scorer.known, network.frequencies
+        views = [hide(*inputs, scorer.cosines > bar) for bar in (1 - 1e-4, FAR)]
+        params = replace(params, predicates=fit(cases, scorer.cosines, card.predicates, views))
     if parts := [_box_cases(s.truth, s.detected, names) for s in samples if s.detected]:
         competing = [names.words[n] for n in names.competing.tolist()]
-        fitted = fit(_thinned(parts), names.cosines, competing, names.shares, [])
+        fitted = fit(_thinned(parts), names.cosines, competing)
         params = replace(params, names=fitted)
     return params

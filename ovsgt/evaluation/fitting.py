@@ -1,16 +1,16 @@
 """Fitting a `Judge` to cases whose truth is known, by maximum likelihood."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ovsgt.decoding.credit import TINY, Evidence, Fitted, Judge, Weights, likeness
+from ovsgt.decoding.credit import SYNONYM, TINY, Evidence, Fitted, Judge, Weights, blend, likeness
 
 STEPS = 60
 CAUTION = 1  # Holds each number near its start, where there are few cases.
-KERNEL_UNIT = 0.05  # A step in the midpoint that counts as much as one of 1 in a weight.
 
 
 class Cases(NamedTuple):
@@ -21,34 +21,51 @@ class Cases(NamedTuple):
     counts: Tensor  # [n, P] how many cases each stands for; 0 where the truth is unknown
 
 
-def fit(
-    cases: Cases, cosines: Tensor, trained: list[str], shares: Tensor, hidden: list[Tensor]
-) -> Fitted:
-    """The numbers under which the cases are likeliest.
+class View(NamedTuple):
+    """The cases with some trained words hidden from each asked one, so that it is as if new."""
 
-    `cosines` [K, P] are between the `trained` words, whose `shares` are [K], and the asked ones.
-    Each of the masks `hidden` [K, P] makes a copy of the cases in which a word is judged without
-    some trained ones, and so as if it were new.
+    evidence: Evidence
+    cosines: Tensor  # [K, P], with -1 for the hidden
+    total: Tensor | float = 1  # [n, P] the probability of the others
+
+
+def hide(
+    evidence: Evidence, cosines: Tensor, known: Tensor, counts: Tensor, hidden: Tensor
+) -> View:
+    """The trained words have unit vectors `known` [K, T] and `counts` [K]; `hidden` is [K, P]."""
+    hidden = hidden & ~hidden.all(dim=0)
+    blends = torch.zeros_like(cosines)
+    for word, left in enumerate(~hidden.T):
+        blends[left, word] = blend(known[left], counts[left], cosines[left, word, None])[:, 0]
+    total = (evidence.trained @ (~hidden).float()).clamp(min=1e-3)
+    evidence = evidence._replace(blend=evidence.trained.sqrt() @ blends * total.rsqrt())
+    return View(evidence, cosines.masked_fill(hidden, -1), total)
+
+
+def fit(cases: Cases, cosines: Tensor, trained: list[str], as_new: Sequence[View] = ()) -> Fitted:
+    """The numbers under which the cases are likeliest, as they are and in the views `as_new`.
+
+    `cosines` [K, P] are between the `trained` words and the asked ones. Nobody knows how common a
+    new word is, so in those views each word has a bias of its own, which is then thrown away, and
+    the common words count for less.
     """
     start = Fitted()
     first = cosines.new_tensor([start.known, start.new])
-    moves = [torch.zeros_like(x).requires_grad_() for x in (first, first[0, :2], shares)]
-    views = [cosines, *(cosines.masked_fill(mask, -1) for mask in hidden)]
-    kept = [1, *((cases.evidence.trained @ (~mask).float()).clamp(min=1e-3) for mask in hidden)]
+    shapes = first.shape, [len(trained)], [cosines.shape[1]]
+    moves = [first.new_zeros(shape).requires_grad_() for shape in shapes]
+    views, uses = [View(cases.evidence, cosines), *as_new], cases.true.sum(dim=0).clamp(min=1)
+    evened = cases.counts * uses.rsqrt() * uses.sum() / uses.sqrt().sum()
 
-    def kernel() -> tuple[Tensor, Tensor]:
-        return start.midpoint + KERNEL_UNIT * moves[1][0], start.softness * (moves[1][1] / 2).exp()
-
-    def logits(view: int) -> Tensor:
-        judge = Judge(likeness(views[view], *kernel()), shares, *(first + moves[0]), moves[2])
-        return judge(cases.evidence, kept[view])
+    def judge(view: View) -> Judge:
+        return Judge(likeness(view.cosines, SYNONYM), *(first + moves[0]), moves[1])
 
     def loss() -> Tensor:
         optimiser.zero_grad()
         total = CAUTION * sum(move.square().sum() for move in moves)
-        for view in range(len(views)):
+        for n, view in enumerate(views):
+            logits = judge(view)(view.evidence, view.total) + (moves[2] if n else 0)
             total = total + F.binary_cross_entropy_with_logits(
-                logits(view), cases.true, cases.counts, reduction="sum"
+                logits, cases.true, evened if n else cases.counts, reduction="sum"
             )
         total.backward()
         return total.detach()
@@ -57,20 +74,19 @@ def fit(
     with torch.enable_grad():
         optimiser.step(loss)
     with torch.no_grad():
-        judge = Judge(likeness(cosines, *kernel()), shares, *(first + moves[0]), moves[2])
-        written = (cases.evidence.trained @ judge.synonyms) * cases.evidence.gate.exp()
+        plain = judge(views[0])
+        written = (cases.evidence.trained @ plain.synonyms) * cases.evidence.gate.exp()
         true = cases.true * cases.counts
-        share = (written * true).sum() / (logits(0).sigmoid() * true).sum().clamp(min=TINY)
+        share = (written * true).sum() / (plain(cases.evidence).sigmoid() * true).sum().clamp(
+            min=TINY
+        )
         known, new = (Weights(*_rounded(row)) for row in first + moves[0])
-        midpoint, softness, share = _rounded(torch.stack([*kernel(), share.clamp(max=1)]))
-        offsets = zip(trained, _rounded(moves[2]), strict=True)
+        offsets = zip(trained, _rounded(moves[1]), strict=True)
     return Fitted(
-        midpoint=midpoint,
-        softness=softness,
         known=known,
         new=new,
         offsets={word: offset for word, offset in offsets if abs(offset) >= 0.01},
-        written=share,
+        written=round(min(float(share), 1), 4),
     )
 
 

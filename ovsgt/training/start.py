@@ -87,14 +87,11 @@ def with_kept_words(network: Network, init: str) -> Network:
     rows = [n for n, word in enumerate(start.card.predicates) if word not in card.predicates]
     kept = [start.card.predicates[n] for n in rows]
     inherited = tuple(word for word in card.inherited if word not in kept)
-    whole = Network(
-        replace(card, predicates=card.predicates + kept, kept=len(kept), inherited=inherited)
-    )
+    card = replace(card, predicates=card.predicates + kept, kept=len(kept), inherited=inherited)
     weights, counts = network.state_dict(), start.shares * network.frequencies.sum()
     theirs = {"predicates": start.predicates, "tuning": start.tuning, "frequencies": counts}
-    whole.load_state_dict(
-        weights | {k: torch.cat([weights[k], v[rows]]) for k, v in theirs.items()}
-    )
+    weights |= {name: torch.cat([weights[name], table[rows]]) for name, table in theirs.items()}
+    (whole := Network(card)).load_state_dict(weights)
     return whole.to(network.device).eval()
 
 

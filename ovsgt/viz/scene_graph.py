@@ -87,10 +87,8 @@ class SceneGraph:
         subject, predicate, object = map(words.normalise, (subject, predicate, object))
         scores = {n: 0.0 for n, item in enumerate(self.objects) if item.label == subject}
         for r in self.relations:
-            if r.subject in scores and (r.predicate, self.objects[r.object].label) == (
-                predicate,
-                object,
-            ):
+            ending = r.predicate, self.objects[r.object].label
+            if r.subject in scores and ending == (predicate, object):
                 scores[r.subject] = max(scores[r.subject], 1 if r.score is None else r.score)
         return scores
 

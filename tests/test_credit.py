@@ -1,0 +1,136 @@
+"""Words that share credit, chances that are calibrated, and phrases that lie by their opposites."""
+
+import importlib.util
+from dataclasses import replace
+
+import numpy as np
+import pytest
+import torch
+
+from ovsgt.core.grammar import is_negated, is_passive
+from ovsgt.core.scenes import TEST
+from ovsgt.decoding.credit import Evidence, Fitted, Heirs, Judge, Weights
+from ovsgt.decoding.params import DecodingParams
+from ovsgt.decoding.scores import EdgeScores, PredicateScorer
+from ovsgt.evaluation import truth
+from ovsgt.evaluation.calibration import Sample, calibrate
+from ovsgt.evaluation.fitting import Cases, fit
+from ovsgt.prediction.samples import read_split
+from tests.helpers import SHARED, batch_of, needs_shared, random_embeddings, read_lines, small_demo
+from tests.test_model import scene
+
+TRUTH = DecodingParams(truth=True)
+
+
+def table(network, phrases, embeddings, params):
+    """The scores [6, 6, P] of a scene's pairs."""
+    boxes, features, labels = scene(network, 0, 6)
+    batch, scorer = (
+        batch_of([boxes], features),
+        PredicateScorer(network, phrases, embeddings, params),
+    )
+    edges = EdgeScores(scorer, batch, network.name_vectors(network.names), torch.tensor(labels))
+    scores = torch.zeros(6, 6, len(phrases))
+    with torch.no_grad():
+        scores[batch.subjects, batch.objects] = edges.of(torch.arange(30)).exp()
+    return scores
+
+
+def test_a_word_that_is_not_offered_leaves_its_probability_to_the_nearest_or_to_none():
+    cosines = torch.tensor([[1, 0.96], [0.1, 0.97], [0.3, 0.2]])
+    inherited = Heirs(cosines)(torch.tensor([[0.5, 0.3, 0.2]]))
+    assert inherited[0].tolist() == pytest.approx([0.5, 0.3], abs=0.005)
+
+
+@pytest.mark.parametrize("params", [DecodingParams(), TRUTH])
+def test_a_new_twin_scores_as_its_trained_word_does(network, params):
+    word, embedding = network.card.predicates[0], network.predicates[:1]
+    own = table(network, [word], embedding[:0], params)
+    torch.testing.assert_close(
+        table(network, ["twin"], embedding, params), own, rtol=0.01, atol=1e-6
+    )
+    assert own.max() > 0.01
+
+
+def test_a_chance_does_not_depend_on_the_other_phrases(network):
+    phrases = [*network.card.predicates, "nonsense"]
+    embeddings = torch.tensor(random_embeddings(phrases[-1:]))
+    together = table(network, phrases, embeddings, TRUTH)
+    torch.testing.assert_close(
+        together[..., :1], table(network, phrases[:1], embeddings[:0], TRUTH)
+    )
+    assert together[..., -1].max() < together[..., :-1].max() / 5
+
+
+@pytest.mark.parametrize("params", [DecodingParams(), TRUTH])
+def test_a_passive_is_the_reversed_pair_and_a_negation_gets_no_credit(network, params):
+    twin = network.predicates[:1]
+    active, passive, negated = (
+        table(network, [phrase], twin, params)[..., 0] for phrase in ("a", "ridden by", "not a")
+    )
+    torch.testing.assert_close(passive, active.T)
+    assert not torch.allclose(active, active.T, atol=0.01) and negated.max() < 1e-9
+
+
+def test_the_forms_of_phrases():
+    phrases = ["ridden by", "is being pulled by", "held up by", "worn by", "chased by"]
+    assert all(map(is_passive, phrases))
+    assert not any(map(is_passive, ["by", "parked by", "standing by", "near by", "covered in"]))
+    assert all(map(is_negated, ["not wearing", "isn’t on", "has no", "without", "lacking"]))
+    assert not any(map(is_negated, ["noticing", "knotted to", "north of", "with"]))
+
+
+def test_the_fit_recovers_the_weights_that_made_the_truth():
+    torch.manual_seed(0)
+    words, cosines = ["a", "b", "c"], torch.eye(3)
+    trained, gate = (3 * torch.randn(4000, 3)).softmax(dim=1), torch.rand(4000, 1).log()
+    evidence = Evidence(trained, gate, *0.2 * torch.randn(3, 4000, 3))
+    made = Fitted(known=Weights(credit=0.6, photo=1.5, bias=0.5), offsets={"c": 1})
+    chances = Judge.of(cosines, words, made)(evidence).sigmoid()
+    fitted = fit(Cases(evidence, chances.bernoulli(), torch.ones(4000, 3)), cosines, words)
+    found = Judge.of(cosines, words, fitted)(evidence).sigmoid()
+    assert (found - chances).abs().mean() < 0.02
+    assert fitted.known.photo == pytest.approx(1.5, abs=0.2) and fitted.written < 0.7
+
+
+def test_calibration_makes_the_scores_add_up_to_the_relations_and_forgets_held_out_words(workspace):
+    network, _ = workspace.train({"train.holdout": ["under"]})
+    dataset, images = workspace.dataset, np.arange(len(workspace.dataset.annotations))
+    data, nodes = dataset.annotations, dataset.nodes(images)
+
+    def calibrated(scenes):
+        samples = [Sample(scenes, nodes, dataset.nodes(dataset.detected(images)))]
+        return calibrate(network, samples, TRUTH, *[lambda _: network.names[:0]] * 2)
+
+    params = calibrated(data)
+    scorer = PredicateScorer(network, network.card.predicates, network.names[:0], params)
+    batch, names = nodes.batch(), network.name_vectors(network.names)
+    with torch.no_grad():
+        scores = EdgeScores(scorer, batch, names, torch.from_numpy(data.labels).long())
+        total = scores.of(torch.arange(len(batch.subjects))).exp().sum()
+    trained = data.relations[:, 1] != data.predicates.index("under")
+    assert total == pytest.approx(trained.sum(), rel=0.15)
+    assert params.names != Fitted() and "under" not in params.predicates.offsets
+
+
+def test_a_tuned_model_keeps_the_predicates_of_its_start(workspace, network, tmp_path):
+    workspace.save(network, tmp_path / "start")
+    few = type(workspace).build(small_demo(tmp_path / "data"), max_predicates=2)
+    tuned, _ = few.train({"train.init": str(tmp_path / "start"), "train.epochs": 1})
+    assert sorted(tuned.card.predicates) == network.card.predicates
+    kept, none = tuned.card.predicates[2:], network.names[:0]
+    plain = replace(TRUTH, frequency_share=0)
+    before, after = (table(n, kept, none, plain).flatten() for n in (network, tuned))
+    assert tuned.card.kept == len(kept) and np.corrcoef(before, after)[0, 1] > 0.5
+
+
+@needs_shared
+def test_the_figures_of_truth_are_the_reference_s(tmp_path):
+    spec = importlib.util.spec_from_file_location("actions", SHARED / "metric-cases/actions.py")
+    spec.loader.exec_module(reference := importlib.util.module_from_spec(spec))
+    data = read_split(small_demo(tmp_path, sizes=(2, 2, 30)), TEST)
+    reference.PHRASES, random = data.predicates, np.random.default_rng(0)
+    tables = [random.random((6, 6, len(data.predicates))).round(1) for _ in range(len(data))]
+    cases = truth.cases([data.take(np.array([n])) for n in range(len(data))], tables)
+    expected = reference.figures(read_lines(tmp_path / "test.jsonl"), tables)
+    assert truth.figures(cases) == pytest.approx(expected)

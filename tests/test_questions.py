@@ -1,0 +1,112 @@
+"""`score`, `ask` and `search`."""
+
+import json
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from typer.testing import CliRunner
+
+import ovsgt
+from ovsgt.cli import app
+from ovsgt.data.formats.records import Object, Relation
+from tests.helpers import random_boxes, read_lines, write_lines
+from tests.test_predict import LAYOUT, PHOTO
+
+
+@pytest.fixture
+def model(trained):
+    return ovsgt.load(trained.folder / "model", precision="fp32")
+
+
+def test_score_has_what_predict_shows_and_keeps_the_order_of_its_phrases(model):
+    phrases = ["On", "holding", "on", "admiring"]
+    table = model.score(PHOTO, **LAYOUT, predicates=phrases)
+    assert table.shape == (6, 6, 4) and (table[..., 0] == table[..., 2]).all()
+    assert not table.diagonal().any()
+    relations = model.predict(PHOTO, **LAYOUT, predicates=phrases, min_score=0).relations
+    assert len(relations) == 30
+    for r in relations:
+        assert r.score == pytest.approx(table[r.subject, r.object].max(), rel=1e-3)
+
+
+@pytest.mark.parametrize("count", [0, 1, 40])
+def test_score_judges_every_pair_however_far_apart(model, count):
+    boxes = random_boxes(np.random.default_rng(0), count)
+    table = model.score(None, boxes=boxes, labels=["cup"] * count, size=(100, 100), predicates="on")
+    assert np.count_nonzero(table) == count * (count - 1) and table.shape == (count, count, 1)
+
+
+def test_a_negation_is_refused(model):
+    for call in (
+        lambda: model.predict(PHOTO, predicates="on, not wearing"),
+        lambda: model.score(PHOTO, **LAYOUT, predicates=["doesn't hold"]),
+        lambda: model.ask(PHOTO, "person", "without", "cup"),
+    ):
+        with pytest.raises(ovsgt.InputError, match="cannot judge a negation"):
+            call()
+
+
+def test_ask_is_the_chance_of_the_likeliest_subject(trained, model):
+    model.settings = replace(model.settings, shown_object_score=0)
+    answer = model.answer(PHOTO, "Person", "holding", "cup")
+    assert answer.subjects and {s.object.label for s in answer.subjects} == {"person"}
+    chance = max(s.score * s.object.score for s in answer.subjects)
+    assert model.ask(PHOTO, "person", "holding", "cup") == pytest.approx(chance, rel=1e-3)
+    assert 0 < chance < 1 and answer.subjects[0].partner.label == "cup"
+    assert 0 < model.ask(PHOTO, "person", "above", "person") < 1
+    arguments = ["ask", str(PHOTO), "person, holding, cup", f"--model={model.folder}", "--json"]
+    printed = json.loads(CliRunner().invoke(app, arguments).stdout)
+    assert printed["chance"] == pytest.approx(chance, rel=0.2)
+    with pytest.raises(ovsgt.InputError, match="each as text"):
+        model.ask(PHOTO, "person", " ", "cup")
+
+
+def test_a_graph_lists_each_subject_with_or_without_a_relation():
+    objects = [Object(label=name, box=(0, 0, 1, 1)) for name in ("worker", "helmet", "worker")]
+    relations = [Relation(2, "wearing", 1, 0.8), Relation(0, "near", 1, 0.9)]
+    graph = ovsgt.SceneGraph("a", 9, 9, objects, relations)
+    assert graph.each("Worker", "wearing", "helmet") == {0: 0, 2: 0.8}
+
+
+@pytest.fixture
+def run(tmp_path):
+    graphs = {
+        "couch": ("dog", "lying on", "couch"),
+        "beside": ("dog", "behind", "sofa"),
+        "reversed": ("sofa", "under", "dog"),
+        "horse": ("man", "riding", "horse"),
+        "passive": ("man", "ridden by", "horse"),
+    }
+    records = [
+        {
+            "image": name,
+            "objects": [{"label": label, "box": [0, 0, 9, 9]} for label in (s, o)],
+            "relations": [{"subject": 0, "predicate": p, "object": 1, "score": 0.8}],
+        }
+        for name, (s, p, o) in graphs.items()
+    ]
+    return write_lines(tmp_path / "out/graphs.jsonl", records).parent
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [
+        ("dog, laying on, sofa", ["couch", "beside", "reversed"]),
+        (", rides,", ["horse"]),
+        ("Horse", ["horse", "passive"]),
+        ("zebra, , toilet", []),
+    ],
+)
+def test_search_goes_by_meaning_and_loads_no_model_for_known_words(run, query, found, monkeypatch):
+    monkeypatch.setattr("ovsgt.prediction.model.load", None)
+    assert [hit.graph.image for hit in ovsgt.search(run, query)] == found
+
+
+def test_search_writes_its_hits_and_never_over_a_folder(run, tmp_path):
+    arguments = ["search", str(run), "dog", "--top=2", f"--out={tmp_path / 'hits'}"]
+    assert CliRunner().invoke(app, arguments).stdout == "1.00  couch\n1.00  beside\n"
+    assert len(read_lines(tmp_path / "hits/graphs.jsonl")) == 2
+    assert b"lying on" in (tmp_path / "hits/index.html").read_bytes()
+    assert "not empty" in CliRunner().invoke(app, arguments).output
+    assert "any part left blank" in CliRunner().invoke(app, ["search", str(run), "a, b"]).output
