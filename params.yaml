@@ -131,7 +131,7 @@ evaluate:
   frequency_share: 0.3            # Of each probability, from train's name counts. Paper: 0.
   tde: false                      # §3.6. Paper: true.
   new_words: regression           # How unseen predicates are scored. Paper: cosine.
-  novelty: 0                      # Added to their log scores: higher trades seen-R for novel-R.
+  novelty: 1.6                    # Added to their log scores, to trade seen-R for novel-R. Paper: 0.
   max_objects: 64                 # Named detections that SGDet relates. Paper: all 100.
   names_per_box: 3                # That a detection may stand under. Paper: 1.
   same_name_iou: 0.3              # Two boxes of one name that overlap more are one object.

@@ -39,7 +39,7 @@ def table(network, phrases, embeddings, params):
 def test_a_word_that_is_not_offered_leaves_its_probability_to_the_nearest_or_to_none():
     cosines = torch.tensor([[1, 0.96], [0.1, 0.97], [0.3, 0.2]])
     inherited = Heirs(cosines)(torch.tensor([[0.5, 0.3, 0.2]]))
-    assert inherited[0].tolist() == pytest.approx([0.5, 0.3], abs=0.005)
+    assert inherited[0].tolist() == pytest.approx([0.5, 0.3], abs=0.01)
 
 
 @pytest.mark.parametrize("params", [DecodingParams(), TRUTH])

@@ -15,8 +15,7 @@ from ovsgt.core.params import params
 
 COSINE_UNIT = 10  # Cosines between a phrase and a name or a region are of the order of 0.1.
 SYNONYM = 0.85  # The cosine at which two words half mean the same,
-HEIR = 0.7  # and at which one is half good enough in the other's absence.
-SOFTNESS = 0.04
+SOFTNESS = 0.04  # and how slowly that changes.
 TINY = 1e-7
 
 
@@ -53,10 +52,10 @@ class Fitted:
     written: float = 1  # The share of what is true that an annotator writes down.
 
 
-def likeness(cosines: Tensor, midpoint: float) -> Tensor:
+def likeness(cosines: Tensor) -> Tensor:
     """The log of how far each of K trained words stands for each of P asked ones [K, P]."""
-    whole = F.logsigmoid((cosines.new_ones(()) - midpoint) / SOFTNESS)
-    return F.logsigmoid((cosines - midpoint) / SOFTNESS) - whole
+    whole = F.logsigmoid((cosines.new_ones(()) - SYNONYM) / SOFTNESS)
+    return F.logsigmoid((cosines - SYNONYM) / SOFTNESS) - whole
 
 
 def blend(known: Tensor, frequencies: Tensor, cosines: Tensor) -> Tensor:
@@ -76,7 +75,7 @@ class Heirs:
 
     def __init__(self, cosines: Tensor) -> None:
         nearest, self.heirs = cosines.max(dim=1)
-        self.shares = likeness(nearest, HEIR).exp()
+        self.shares = likeness(nearest).exp()
         self.offered = cosines.shape[1]
 
     def __call__(self, p: Tensor) -> Tensor:
@@ -104,7 +103,7 @@ class Judge:
     def of(cosines: Tensor, words: list[str], fitted: Fitted) -> Judge:
         offsets = [fitted.offsets.get(word, 0) for word in words]
         numbers = map(cosines.new_tensor, (fitted.known, fitted.new, offsets))
-        return Judge(likeness(cosines, SYNONYM), *numbers)
+        return Judge(likeness(cosines), *numbers)
 
     def __call__(self, evidence: Evidence, total: Tensor | float = 1) -> Tensor:
         """The logits [n, P], if the trained words' probabilities add up to `total`.

@@ -17,7 +17,7 @@ class DecodingParams(ChoiceParams):
     related_names: bool = True
     tde: bool = False
     new_words: Literal["regression", "cosine"] = "regression"
-    novelty: float = 0
+    novelty: float = 1.6
     min_score: Weight = 0
     truth: bool = False  # Score the chance of being true, and not of being the annotator's word.
     names: Fitted = Fitted()

@@ -15,6 +15,7 @@ from ovsgt.graphs.batch import Batch
 from ovsgt.model.network import Network
 
 CHUNK_SCORES = 2**19
+INFLECTION = 0.99  # The least cosine between two forms of one phrase.
 RARITY = 0.75  # At 1 the ranking would be the best for R + balance · mR if p were exact.
 
 
@@ -34,11 +35,13 @@ class PredicateScorer:
         Of those, the `unused` were on offer to train's annotators, and so are known to be rare.
         """
         self.network, self.params, self.predicates = network, params, list(predicates)
-        device, self.seen = network.device, len(network.predicates)
-        self.counts = Counts(network.triples, len(network.names), self.seen)
-        self.indices = torch.from_numpy(words.lookup(predicates, network.card.predicates)).to(
-            device, torch.long
+        device, trained, self.seen = (
+            network.device,
+            network.card.predicates,
+            len(network.predicates),
         )
+        self.counts = Counts(network.triples, len(network.names), self.seen)
+        self.indices = torch.from_numpy(words.lookup(predicates, trained)).to(device, torch.long)
         is_new = self.indices < 0
         self.indices[is_new] = self.seen + torch.arange(len(embeddings), device=device)
         every = network.predicate_vectors(torch.cat([network.predicates, embeddings.to(device)]))
@@ -49,23 +52,24 @@ class PredicateScorer:
             self.vectors = torch.cat([self.vectors, every[self.seen :]])
 
         # A new passive is its active phrase on the reversed pair. Else no credit crosses a form.
-        theirs, ours = (
-            _forms(phrases, device) for phrases in (network.card.predicates, predicates)
-        )
+        theirs, ours = (_forms(phrases, device) for phrases in (trained, predicates))
         self.reversed = is_new & ours[:, 1] & (not self.by_cosine)
         ours[:, 1] &= ~self.reversed
         cosines = self.known @ self.asked.T
+        cosines = cosines.where(
+            ~_inflections(trained, predicates, device), cosines.clamp(min=INFLECTION)
+        )
         self.cosines = cosines.where((theirs[:, None] == ours).all(dim=2), -1)
         own = (self.indices == torch.arange(self.seen, device=device)[:, None]).float()
         self.heirs = Heirs(self.cosines.clamp(max=1 - 1e-6).maximum(2 * own - 1))
 
         wanted = torch.tensor([phrase not in unused for phrase in predicates], device=device)
         self.novel, self.refused = is_new & wanted, is_new & ours[:, 0]
-        self.bonus = self._bonus(self.heirs(self.network.shares[None])[0], is_new)
+        self.bonus = self._bonus(self.heirs(network.shares[None])[0])
 
-    def _bonus(self, shares: Tensor, is_new: Tensor) -> Tensor:
+    def _bonus(self, shares: Tensor) -> Tensor:
         """The factor [P] that `balance` gives each word, by the `shares` [P] that it inherits."""
-        counted = ~is_new | (shares > self.network.shares.min())
+        counted = shares >= self.network.shares.min()
         usual = shares.where(counted, self.network.shares.median())
         extra = self.params.balance * (counted.sum().clamp(min=1) * usual) ** -RARITY
         return (1 + extra) / (1 + extra @ shares)
@@ -90,6 +94,13 @@ class PredicateScorer:
             return None
         weight = self.params.predicates.written * min(1, self.seen / count)
         return self.novel * weight * self.bonus.new_tensor(self.params.novelty).exp()
+
+
+def _inflections(trained: Sequence[str], asked: Sequence[str], device: torch.device) -> Tensor:
+    """Whether they are forms of one phrase [K, P]."""
+    stems = list(map(grammar.stem, trained))
+    theirs, ours = words.lookup(stems, stems), words.lookup(map(grammar.stem, asked), stems)
+    return torch.from_numpy(theirs[:, None] == ours).to(device)
 
 
 def _forms(phrases: Sequence[str], device: torch.device) -> Tensor:
@@ -155,10 +166,8 @@ class EdgeScores:
             p, related = self._classify(edges)
             return (scorer.heirs(p) * scorer.bonus).log_() + related
         evidence = self.evidence(edges)
-        inherited = scorer.heirs(evidence.trained) * evidence.gate.exp()
-        return (
-            inherited.maximum(scorer.novelty * self._chances(evidence).exp()) * scorer.bonus
-        ).log()
+        inherited = scorer.heirs(evidence.trained) * scorer.bonus * evidence.gate.exp()
+        return inherited.maximum(scorer.novelty * self._chances(evidence).exp()).log()
 
     @cached_property
     def _opposites(self) -> Tensor | None:

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ovsgt.decoding.credit import SYNONYM, TINY, Evidence, Fitted, Judge, Weights, blend, likeness
+from ovsgt.decoding.credit import TINY, Evidence, Fitted, Judge, Weights, blend, likeness
 
 STEPS = 60
 CAUTION = 1  # Holds each number near its start, where there are few cases.
@@ -57,7 +57,7 @@ def fit(cases: Cases, cosines: Tensor, trained: list[str], as_new: Sequence[View
     evened = cases.counts * uses.rsqrt() * uses.sum() / uses.sqrt().sum()
 
     def judge(view: View) -> Judge:
-        return Judge(likeness(view.cosines, SYNONYM), *(first + moves[0]), moves[1])
+        return Judge(likeness(view.cosines), *(first + moves[0]), moves[1])
 
     def loss() -> Tensor:
         optimiser.zero_grad()
