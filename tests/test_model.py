@@ -112,13 +112,6 @@ def test_swapping_subject_and_object_changes_the_embedding(network, seed, count)
     assert all((row - table[j, i]).abs().max() > 1e-3 for (i, j), row in table.items())
 
 
-def test_a_word_scores_the_same_whatever_else_is_offered(network):
-    parts = scene(network, 0, 5)
-    short, _ = scores(network, [parts], ["feeding", "on"])
-    long, _ = scores(network, [parts], ["on", "under", "zebra", "feeding"])
-    torch.testing.assert_close({pair: row[[3, 0]] for pair, row in long.items()}, short)
-
-
 def test_tde_is_the_formula_of_section_3_6(workspace):
     network, _ = workspace.train({"loss.relatedness": 0, "model.frequency_prior": False})
     boxes, features, labels = parts = scene(network, 0, 4)

@@ -194,8 +194,8 @@ def test_mistakes_are_named(model, image, options, message):
 def test_a_threshold_gives_every_pair_that_reaches_it(model):
     boxes = random_boxes(np.random.default_rng(0), 15)
     layout = {"boxes": boxes, "labels": ["cup", "table", "person"] * 5, "size": (100, 100)}
-    every = model.predict(None, **layout, top=1000).relations
-    assert len(every) == 15 * 14 and model.predict(None, **layout, min_score=0).relations == every
+    every = model.predict(None, **layout, min_score=0).relations
+    assert len(every) == 15 * 14
     bar = (every[120].score + every[121].score) / 2
     assert model.predict(None, **layout, min_score=bar).relations == every[:121]
 

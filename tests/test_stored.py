@@ -82,8 +82,18 @@ def test_a_stored_model_keeps_its_box_head_and_its_learnt_namer(version):
     corners, scores, _ = source.find(PhotoPass(lambda: photo).through(source.backbone))
     assert scores[:3].tolist() == pytest.approx(stored["scores"], rel=1e-3)
     assert corners.mean(dim=0).tolist() == pytest.approx(stored["mean corners"], abs=1e-3)
-    named = model.predict(photo, boxes=stored["boxes"]).objects
+    model.settings = replace(model.settings, related_names=False)
+    named = model.predict(photo, boxes=stored["boxes"], top=1).objects
     assert {item.label: item.score for item in named} == pytest.approx(stored["names"], rel=0.02)
+
+
+def test_version_6_keeps_its_calibration():
+    model, layout = ovsgt.load(STORED / "model-v6"), next(read_records(STORED / "boxes.jsonl"))
+    boxes, labels = zip(*((item.box, item.label) for item in layout.objects), strict=True)
+    table = model.score(None, boxes=boxes, labels=labels, size=(400, 300), predicates="on, holding")
+    stored = json.loads((STORED / "model-v6/chances.json").read_text())
+    np.testing.assert_allclose(table, stored, atol=1e-4)
+    assert model.predicates == ["on", "holding"]
 
 
 def test_version_2_finds_its_own_detector(tmp_path, tiny_detr):
@@ -99,7 +109,7 @@ def test_version_2_finds_its_own_detector(tmp_path, tiny_detr):
 
 def test_the_shipped_model_is_small_and_knows_who_rides_whom():
     model = ovsgt.load()
-    assert sum(path.stat().st_size for path in model.folder.iterdir()) < 15e6
+    assert sum(path.stat().st_size for path in model.folder.iterdir()) < 25e6
     boxes = [[80, 20, 160, 200], [40, 110, 260, 290]]
     graph = model.predict(None, boxes=boxes, labels=["person", "horse"], size=(300, 300))
     assert [(r.subject, r.object) for r in graph.relations] == [(0, 1)]

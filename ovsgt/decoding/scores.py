@@ -1,5 +1,6 @@
 """From fused edges to a score for each predicate that the user offers."""
 
+import math
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
@@ -89,11 +90,16 @@ class PredicateScorer:
 
     @cached_property
     def novelty(self) -> Tensor | None:
-        """What a new word's chance counts for in a ranking [P]. A long list shares one weight."""
+        """What a new word's chance counts for in a ranking [P], as far as it inherits nothing.
+
+        A long list shares one weight.
+        """
         if not (count := int(self.novel.sum())):
             return None
-        weight = self.params.predicates.written * min(1, self.seen / count)
-        return self.novel * weight * self.bonus.new_tensor(self.params.novelty).exp()
+        weight = self.params.predicates.written * math.exp(self.params.novelty)
+        inherits = torch.zeros_like(self.bonus)
+        inherits.scatter_reduce_(0, self.heirs.heirs, self.heirs.shares, "amax")
+        return self.novel * (1 - inherits) * weight * min(1, self.seen / count)
 
 
 def _inflections(trained: Sequence[str], asked: Sequence[str], device: torch.device) -> Tensor:

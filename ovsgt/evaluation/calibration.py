@@ -43,6 +43,7 @@ class Sample:
     truth: Scenes
     annotated: Nodes
     detected: Nodes | None  # Only where every image has a photo.
+    whole: bool = True  # Else only the boxes that are the subject of something were asked about.
 
 
 def _commonest(vocabulary: list[str], uses: Iterable[np.ndarray], barred: list[str]) -> list[str]:
@@ -64,14 +65,13 @@ def _thinned(parts: list[Cases]) -> Cases:
 
 
 def _pair_cases(sample: Sample, scorer: PredicateScorer, names: Names) -> Cases:
-    """The pairs with a box that is the subject of something. Of the others, nobody was asked."""
     device = scorer.network.device
     truth, batch = (
         sample.truth.with_vocabulary(names.words, scorer.predicates),
         sample.annotated.batch(),
     )
     s, o, (subjects, objects) = batch.subjects.numpy(), batch.objects.numpy(), truth.ends()
-    edges = np.flatnonzero(np.isin(s, subjects) | np.isin(o, subjects))
+    edges = np.flatnonzero(np.isin(s, subjects) | np.isin(o, subjects) | sample.whole)
     nodes, listed = len(truth.boxes), truth.relations[:, 1] >= 0
     relations, rows = ragged.join((subjects * nodes + objects)[listed], (s * nodes + o)[edges])
     true = torch.zeros(len(edges), len(scorer.predicates), device=device)

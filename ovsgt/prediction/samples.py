@@ -49,6 +49,6 @@ def samples(
             photo = read_photo(root / data.photos[image])
             passing = PhotoPass(photo.copy, digests[image], cache, cache.limit)
             found, _ = frozen.detected(photo, passing)
-            yield Sample(truth, frozen.given(photo, truth, passing), found)
+            yield Sample(truth, frozen.given(photo, truth, passing), found, whole=False)
         else:
-            yield Sample(truth, frozen.given(None, truth, None), None)
+            yield Sample(truth, frozen.given(None, truth, None), None, whole=False)
