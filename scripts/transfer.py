@@ -2,10 +2,12 @@
 
 python -m scripts.transfer recall MODEL DATA --task sgdet
 python -m scripts.transfer truth MODEL DATA
+python -m scripts.transfer search MODEL DATA
 
 Images that the model was trained on are left out. The frozen models' work is kept in OVSGT_CACHE.
 """
 
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -15,6 +17,8 @@ from typing import Literal
 import numpy as np
 import torch
 import typer
+from torch.nn import functional as F
+from transformers import AutoModel, AutoProcessor
 
 import ovsgt
 from ovsgt.core.scenes import SPLITS, Scenes, concatenate
@@ -25,6 +29,8 @@ from ovsgt.detection.passes import PhotoPass
 from ovsgt.evaluation import metrics, truth
 from ovsgt.prediction.request import Request
 from ovsgt.prediction.samples import read_split
+from ovsgt.prediction.searching import Index
+from ovsgt.runtime import hub
 from ovsgt.runtime.progress import progress
 from stages.common import cache
 
@@ -104,6 +110,39 @@ def tell_true_from_false(folder: Path, root: Path, split: Split = "test") -> Non
         print(f"{title}, {len(scenes)} images:", _listed(truth.figures(cases)))
         if not shift:
             print("  AP:", _listed(truth.average_precisions(cases)))
+
+
+@app.command("search")
+@torch.no_grad()
+def search_photos(folder: Path, root: Path, split: Split = "test") -> None:
+    """The mean average precision of `ovsgt search`, beside the text model's whole-photo cosine.
+
+    A query is a triplet that is annotated in at least three photos, which are its right answers.
+    """
+    model, answers, records, vectors = ovsgt.load(folder), defaultdict(set), [], []
+    clip = hub.load_pretrained(AutoModel, name := model.card.text.model)
+    processor = hub.load_pretrained(AutoProcessor, name)
+    for n, (scene, passing) in enumerate(progress([*images(model, root, split, True)], "Photos")):
+        assert passing
+        records.append(
+            model.graph("", photo := passing.read(), None, Request(), passing).to_record()
+        )
+        pixels = processor(images=photo, return_tensors="pt")
+        vectors.append(clip.get_image_features(**pixels).pooler_output[0])
+        for s, p, o, _ in scene.counted_triples().tolist():
+            answers[scene.names[s], scene.predicates[p], scene.names[o]].add(n)
+    queries = [query for query, photos in answers.items() if len(photos) >= 3]
+    true = np.array([[n in answers[query] for query in queries] for n in range(len(records))])
+    captions = np.stack(
+        model.vocabulary.words.embed([*map(" ".join, queries)], ["a photo of a {}"])
+    )
+    index = Index(records)
+    for title, scores in {
+        "ovsgt search": np.stack([index.rank(*query) for query in queries], axis=1),
+        "whole photo": F.normalize(torch.stack(vectors)).numpy() @ captions.T,
+    }.items():
+        mean = np.mean([*map(truth.average_precision, true.T, scores.T)])
+        print(f"{title}: mAP {mean:.1f}, over {len(queries)} queries and {len(records)} photos")
 
 
 def _listed(figures: dict[str, float]) -> str:

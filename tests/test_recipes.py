@@ -40,6 +40,7 @@ def inputs(trained, tmp_path, monkeypatch):
     ("page", "printed", "made"),
     [
         ("predict", "other.jpg", ["graph.png"]),
+        ("questions", "(2, 2, 3)", ["riders/index.html"]),
         ("own-boxes", "[('person', 0.9, 7), ('horse', 0.8, 3)]", []),
         ("video", "clip.mp4#t=0.3", ["graphs/videos/clip-*/annotated.mp4"]),
         ("corrections", "the 1 of 1 tasks", ["corrected/graphs.jsonl"]),

@@ -31,14 +31,15 @@ def cases(images: Sequence[Scenes], tables: Sequence[np.ndarray]) -> Cases:
     return Cases(true, scores, objects, images[0].predicates)
 
 
+def average_precision(true: np.ndarray, scores: np.ndarray) -> float:
+    """In percent. Of cases [n] with one score, the false rank first."""
+    ranks = np.flatnonzero(true[np.lexsort((true, -scores))]) + 1
+    return 100 * float(np.mean((np.arange(len(ranks)) + 1) / ranks))
+
+
 def average_precisions(cases: Cases) -> dict[str, float]:
-    """By predicate, in percent. Of cases with one score, the false rank first."""
-    found = {}
-    for predicate, true, scores in zip(cases.predicates, cases.true.T, cases.scores.T, strict=True):
-        if true.sum() >= LEAST_TRUE:
-            ranks = np.flatnonzero(true[np.lexsort((true, -scores))]) + 1
-            found[predicate] = 100 * float(np.mean((np.arange(len(ranks)) + 1) / ranks))
-    return found
+    columns = zip(cases.predicates, cases.true.T, cases.scores.T, strict=True)
+    return {p: average_precision(true, s) for p, true, s in columns if true.sum() >= LEAST_TRUE}
 
 
 def same_name_auc(cases: Cases) -> float:
