@@ -9,12 +9,13 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from benchmarks.harness import report, seconds
+from benchmarks.harness import python, report, seconds
 from ovsgt.data import label_studio
 from ovsgt.data.formats import coco, jsonl
 from ovsgt.data.formats.records import Object, Record, Relation
 from ovsgt.prediction.box_files import read_boxes
 from ovsgt.prediction.folders import find_photos
+from ovsgt.prediction.meanings import SHIPPED
 from ovsgt.viz.page import render_page
 from tests.browser import chromium
 
@@ -75,6 +76,18 @@ def _label_studio(folder: Path) -> None:
     report("from Label Studio", f"{seconds(read):.2f} s")
 
 
+def _search(folder: Path, records: list[Record]) -> None:
+    """The whole command, on the same graphs in the shipped model's words."""
+    card, random = json.loads((SHIPPED / "model.json").read_bytes()), np.random.default_rng(0)
+    for record in records:
+        for item in record.objects:
+            item.label = card["names"][random.integers(len(card["names"]))]
+        for relation in record.relations:
+            relation.predicate = card["predicates"][random.integers(len(card["predicates"]))]
+    (folder / "graphs.jsonl").write_bytes(jsonl.encode(records))
+    report("ovsgt search", python(folder, "ovsgt", "search", ".", "dog, on, sofa"))
+
+
 def measure(count: int) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, records = Path(name), _records(count)
@@ -86,3 +99,4 @@ def measure(count: int) -> None:
         _boxes(folder, records)
         _label_studio(folder)
         _page(folder, records)
+        _search(folder, records)

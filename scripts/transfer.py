@@ -141,7 +141,7 @@ def search_photos(folder: Path, root: Path, split: Split = "test") -> None:
         "ovsgt search": np.stack([index.rank(*query) for query in queries], axis=1),
         "whole photo": F.normalize(torch.stack(vectors)).numpy() @ captions.T,
     }.items():
-        mean = np.mean([*map(truth.average_precision, true.T, scores.T)])
+        mean = np.mean([*map(truth.average_precision, true.T, scores.T, strict=True)])
         print(f"{title}: mAP {mean:.1f}, over {len(queries)} queries and {len(records)} photos")
 
 
