@@ -331,9 +331,11 @@ stages:
       - ovsgt/decoding/credit.py
       - ovsgt/decoding/decoder.py
       - ovsgt/decoding/joint_names.py
+      - ovsgt/decoding/layout.py
       - ovsgt/decoding/names.py
       - ovsgt/decoding/objects.py
       - ovsgt/decoding/params.py
+      - ovsgt/decoding/repeats.py
       - ovsgt/decoding/scores.py
       - ovsgt/decoding/settings.py
       - ovsgt/detection/detr.py

@@ -9,10 +9,11 @@ import torch
 
 from ovsgt.core import words
 from ovsgt.core.errors import InputError
-from ovsgt.core.scenes import VALIDATION
+from ovsgt.core.scenes import TRAIN, VALIDATION
 from ovsgt.data import seen
 from ovsgt.data.word_lists import read_words
 from ovsgt.decoding.params import DecodingParams
+from ovsgt.decoding.repeats import exclusive_predicates
 from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.evaluation.calibration import IMAGES, CalibrateParams, Sample, calibrate
 from ovsgt.graphs.dataset import GraphDataset
@@ -60,8 +61,10 @@ def calibrated(
         network.card,
         dataset.annotations,
     )
+    train = data.take(data.split(TRAIN))
     settings = replace(
         settings,
+        exclusive=tuple(p for p in exclusive_predicates(train) if p in card.predicates),
         shown_score=params.min_score,
         shown_object_score=params.min_object_score,
         shown_names=_shown(params.words, LISTS[0], card.names),

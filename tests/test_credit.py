@@ -84,7 +84,7 @@ def test_the_fit_recovers_the_weights_that_made_the_truth():
     torch.manual_seed(0)
     words, cosines = ["a", "b", "c"], torch.eye(3)
     trained, gate = (3 * torch.randn(4000, 3)).softmax(dim=1), torch.rand(4000, 1).log()
-    evidence = Evidence(trained, gate, *0.2 * torch.randn(3, 4000, 3))
+    evidence = Evidence(trained, gate, *0.2 * torch.randn(3, 4000, 3), torch.zeros(4000, 3))
     made = Fitted(known=Weights(credit=0.6, photo=1.5, bias=0.5), offsets={"c": 1})
     chances = Judge.of(cosines, words, made)(evidence).sigmoid()
     fitted = fit(Cases(evidence, chances.bernoulli(), torch.ones(4000, 3)), cosines, words)

@@ -11,11 +11,12 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ovsgt.core.params import params
+from ovsgt.core.params import Positive, params
 
 COSINE_UNIT = 10  # Cosines between a phrase and a name or a region are of the order of 0.1.
 SYNONYM = 0.85  # The cosine at which two words half mean the same,
-SOFTNESS = 0.04  # and how slowly that changes.
+KIN = 0.45  # that at which they are half of one kind,
+SOFTNESS = 0.04  # and how slowly either changes.
 TINY = 1e-7
 
 
@@ -27,6 +28,7 @@ class Evidence(NamedTuple):
     blend: Tensor  # [n, P] for a new predicate, how well the pair suits its `blend`; else 0
     name: Tensor  # [n, P] a predicate's cosine with the object's name: "eating" and "pizza"
     photo: Tensor  # [n, P] a word's cosine with the box's region, or with the pair's two
+    kin: Tensor  # [n, P] for a name, the probability of kindred ones: "man" for "worker"
 
 
 class Weights(NamedTuple):
@@ -49,13 +51,15 @@ class Fitted:
     offsets: dict[str, float] = field(
         default_factory=dict, hash=False
     )  # Added to some words' logits.
+    typical: float = 2  # The `photo` of a clear true case: the upper quartile, for a typical word.
     written: float = 1  # The share of what is true that an annotator writes down.
+    boxed: Positive = 1  # The share of things that have a box, as far as the scores show.
 
 
-def likeness(cosines: Tensor) -> Tensor:
+def likeness(cosines: Tensor, midpoint: float = SYNONYM) -> Tensor:
     """The log of how far each of K trained words stands for each of P asked ones [K, P]."""
-    whole = F.logsigmoid((cosines.new_ones(()) - SYNONYM) / SOFTNESS)
-    return F.logsigmoid((cosines - SYNONYM) / SOFTNESS) - whole
+    whole = F.logsigmoid((cosines.new_ones(()) - midpoint) / SOFTNESS)
+    return F.logsigmoid((cosines - midpoint) / SOFTNESS) - whole
 
 
 def blend(known: Tensor, frequencies: Tensor, cosines: Tensor) -> Tensor:
@@ -90,9 +94,11 @@ class Judge:
     trained word. One with a synonym needs no blend.
     """
 
-    def __init__(self, likeness: Tensor, known: Tensor, new: Tensor, offsets: Tensor) -> None:
+    def __init__(
+        self, likeness: Tensor, known: Tensor, new: Tensor, offsets: Tensor, typical: float
+    ) -> None:
         """From the log `likeness` [K, P], and the trained words' `offsets` [K]."""
-        nearest = likeness.amax(dim=0)
+        nearest, self.typical = likeness.amax(dim=0), typical
         self.synonyms, familiar = (likeness - nearest).clamp(min=-30).exp(), nearest.exp()
         weights = Weights(*torch.lerp(new[:, None], known[:, None], familiar))
         self.weights = weights._replace(blend=Weights(*new).blend * (1 - familiar))
@@ -102,18 +108,20 @@ class Judge:
     @staticmethod
     def of(cosines: Tensor, words: list[str], fitted: Fitted) -> Judge:
         offsets = [fitted.offsets.get(word, 0) for word in words]
-        numbers = map(cosines.new_tensor, (fitted.known, fitted.new, offsets))
-        return Judge(likeness(cosines), *numbers)
+        known, new, moves = map(cosines.new_tensor, (fitted.known, fitted.new, offsets))
+        return Judge(likeness(cosines), known, new, moves, fitted.typical)
 
     def __call__(self, evidence: Evidence, total: Tensor | float = 1) -> Tensor:
         """The logits [n, P], if the trained words' probabilities add up to `total`.
 
-        Only a high cosine says anything, so a low one counts as none.
+        Annotators seldom write "worker", so a name also gets the credit of its kin where the photo
+        is as like it as a clear true case is. A low cosine says nothing, and counts as none.
         """
         weights, gate = self.weights, evidence.gate
-        credit = (evidence.trained @ self.synonyms * (gate.exp() / total)).clamp(TINY, 1 - 1e-3)
-        logits = weights.credit * credit.logit() + weights.gate * gate + self.bias
-        logits = logits + weights.blend * evidence.blend
+        shown = ((evidence.photo - self.typical) * 2 / SOFTNESS).sigmoid()
+        credit = (evidence.trained @ self.synonyms / total).maximum(evidence.kin * shown)
+        logits = weights.credit * (credit * gate.exp()).clamp(TINY, 1 - 1e-3).logit() + self.bias
+        logits = logits + weights.gate * gate + weights.blend * evidence.blend
         for weight, cosines in (weights.name, evidence.name), (weights.photo, evidence.photo):
             logits = logits + weight * F.softplus(COSINE_UNIT * cosines - 1)
         return logits

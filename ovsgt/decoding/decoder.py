@@ -7,8 +7,11 @@ from functools import cached_property
 import numpy as np
 
 from ovsgt.core import ragged, words
+from ovsgt.decoding.credit import SYNONYM
+from ovsgt.decoding.layout import spatial_chances
 from ovsgt.decoding.names import Names
 from ovsgt.decoding.objects import Objects, detected_objects, given_objects
+from ovsgt.decoding.repeats import is_first
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
 from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.ranking import Ranking, rank
@@ -28,6 +31,13 @@ class Decoder:
             network, network.card.predicates, network.predicates[:0], self.params
         )
 
+    @cached_property
+    def exclusive(self) -> np.ndarray:
+        """Whether each offered predicate's object has one subject [P], as its synonym's has."""
+        trained = np.isin(self.network.card.predicates, self.params.exclusive)
+        nearest, words = (x.cpu().numpy() for x in self.scorer.cosines.max(dim=0))
+        return trained[words] & (nearest > SYNONYM) & ~self.scorer.reversed.cpu().numpy()
+
     def given(self, nodes: Nodes, labels: np.ndarray, names: Names) -> Objects:
         """Given boxes, with `labels` [N] that index the `names`, or -1."""
         scorer = self._trained if self.params.related_names else None
@@ -41,7 +51,7 @@ class Decoder:
         return detected_objects(nodes, ours[classes], names, self.params)
 
     def table(self, objects: Objects, names: Names) -> np.ndarray:
-        """The scores [N, N, P] of every pair of one image's objects, however far apart."""
+        """The chances [N, N, P] of every pair of one image's objects, however far apart."""
         nodes, count = objects.nodes, len(objects.labels)
         complete = replace(self.network.card.graph, k=None)
         batch = nodes.take(np.arange(count), nodes.offsets, nodes.boxes, complete).batch()
@@ -50,12 +60,21 @@ class Decoder:
         table = objects.scores.new_zeros(count, count, len(self.scorer.predicates))
         for edges in scores.chunks():
             table[batch.subjects[edges], batch.objects[edges]] = scores.of(edges).exp()
-        return table.cpu().numpy()
+        chances = table.cpu().numpy()
+        for phrase, by_layout in spatial_chances(nodes.boxes, self.scorer.predicates).items():
+            chances[..., phrase] = by_layout
+        return chances
 
     def relate(self, objects: Objects, names: Names, top: int | None, per_pair: int = 1) -> Ranking:
-        """The relations that `rank` lists and that reach `params.min_score`."""
+        """The relations that `rank` lists and that reach `params.min_score`.
+
+        Chances are for people, who are spared the repeats among detected objects.
+        """
         scores = EdgeScores(self.scorer, objects.batch, names.vectors, objects.labels)
         ranking = rank(objects.batch, scores, objects.scores, top, per_pair)
         kept = ranking.scores >= self.params.min_score
+        if self.params.truth and objects.detected:
+            labels = objects.labels.cpu().numpy()
+            kept &= is_first(ranking, labels, objects.nodes.offsets, self.exclusive)
         offsets = ragged.keep(ranking.offsets, kept)
         return Ranking(offsets, ranking.relations[kept], ranking.scores[kept])

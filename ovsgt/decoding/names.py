@@ -1,13 +1,15 @@
 """From the namer's beliefs to a score for each name that the user offers."""
 
+import math
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from ovsgt.decoding.credit import TINY, Evidence, Fitted, Heirs, Judge
+from ovsgt.decoding.credit import KIN, TINY, Evidence, Fitted, Heirs, Judge, likeness
 from ovsgt.graphs.batch import Batch
 from ovsgt.model.network import Network
 
@@ -63,17 +65,26 @@ class Names:
         words = [self.words[n] for n in self.competing.tolist()]
         return Judge.of(self.cosines, words, self.fitted)
 
+    @cached_property
+    def _kin(self) -> Tensor:
+        """How far each competing name is a far commoner word for each offered one [K, P]."""
+        prior = self.network.namer.prior
+        prior = torch.cat([prior, prior.mean().expand(len(self.competing) - len(prior))])
+        commoner = prior[:, None] > prior[self.offered[self.competing]] + math.log(10)
+        return likeness(self.cosines, KIN).exp() * commoner
+
     def evidence(self, batch: Batch, detected: bool) -> Evidence:
         beliefs = self.network.name(batch, detected, self._vectors[0])
         real = beliefs.sum(dim=1, keepdim=True).clamp(min=TINY)
         photo = self.network.regions(batch, self.network.card.text_columns) @ self._vectors[1].T
         none = torch.zeros_like(photo)
-        return Evidence(beliefs / real, real.log(), none, none, photo)
+        return Evidence(beliefs / real, real.log(), none, none, photo, beliefs / real @ self._kin)
 
     def beliefs(self, batch: Batch, detected: bool, truth: bool) -> Tensor:
         """The chance [N, ·] that each offered name is true, or else that it is the annotator's."""
         if truth:
-            scores = self._judge(self.evidence(batch, detected)).sigmoid()
+            absent = F.logsigmoid(-self._judge(self.evidence(batch, detected)))
+            scores = -(absent / self.fitted.boxed).expm1()
         else:
             scores = self._heirs(self.network.name(batch, detected, self._vectors[0]))
         beliefs = scores.new_zeros(len(scores), len(self.words))

@@ -23,6 +23,7 @@ class Objects:
     batch: Batch
     labels: Tensor  # [N] indices into the network's names, or beyond them for other names
     scores: Tensor  # [N]
+    detected: bool = False
 
     def records(self, names: list[str]) -> list[Object]:
         corners = self.nodes.boxes.astype(float).round(2).tolist()
@@ -66,4 +67,4 @@ def detected_objects(
     beliefs = names.beliefs(nodes.batch().to(device), detected=True, truth=params.truth).cpu()
     chosen = choose(nodes, beliefs, classes, params, network.card.graph, names.offered.cpu())
     batch = chosen.nodes.batch().to(device)
-    return Objects(chosen.nodes, batch, chosen.labels.to(device), chosen.scores.to(device))
+    return Objects(chosen.nodes, batch, chosen.labels.to(device), chosen.scores.to(device), True)

@@ -22,6 +22,7 @@ class DecodingParams(ChoiceParams):
     truth: bool = False  # Score the chance of being true, and not of being the annotator's word.
     names: Fitted = Fitted()
     predicates: Fitted = Fitted()
+    exclusive: tuple[str, ...] = ()  # Trained predicates whose object has only one subject.
     shown_score: Weight = 0.075  # The display's `min_score`,
     shown_object_score: Share = 0.2  # its `min_object_score`,
     shown_names: tuple[str, ...] = ()  # and the trained words that it offers, if not all.
@@ -46,9 +47,9 @@ class DecodingParams(ChoiceParams):
             max_objects=100,
             names_per_box=1,
             min_object_score=self.shown_object_score,
-            same_name_iou=0.4,
+            same_name_iou=0.3,
             same_box_iou=0.6,
-            piece_share=0.7,
+            piece_share=0.65,
             sure_detection=0.85,
             vote_iou=1,
             min_score=self.shown_score,

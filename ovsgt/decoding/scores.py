@@ -52,14 +52,18 @@ class PredicateScorer:
         if self.by_cosine:
             self.vectors = torch.cat([self.vectors, every[self.seen :]])
 
-        # A new passive is its active phrase on the reversed pair. Else no credit crosses a form.
+        # A passive is its active phrase on the reversed pair, unless annotators' own use of it
+        # must decide. Else no credit crosses from one form to another.
         theirs, ours = (_forms(phrases, device) for phrases in (trained, predicates))
-        self.reversed = is_new & ours[:, 1] & (not self.by_cosine)
+        inflected = _inflections(trained, predicates, device)
+        has_active = (inflected & ~theirs[:, 1:]).any(dim=0)
+        self.reversed = ours[:, 1] & (is_new | (has_active & params.truth)) & (not self.by_cosine)
         ours[:, 1] &= ~self.reversed
+        # A noun resembles its object, and the photo of it, without saying anything of the pair.
+        nouns = torch.from_numpy(words.lookup(predicates, network.card.names) >= 0).to(device)
+        self.verbs = ~nouns | inflected.any(dim=0)
         cosines = self.known @ self.asked.T
-        cosines = cosines.where(
-            ~_inflections(trained, predicates, device), cosines.clamp(min=INFLECTION)
-        )
+        cosines = cosines.where(~inflected, cosines.clamp(min=INFLECTION))
         self.cosines = cosines.where((theirs[:, None] == ours).all(dim=2), -1)
         own = (self.indices == torch.arange(self.seen, device=device)[:, None]).float()
         self.heirs = Heirs(self.cosines.clamp(max=1 - 1e-6).maximum(2 * own - 1))
@@ -134,7 +138,7 @@ class EdgeScores:
     @cached_property
     def _cosines(self) -> tuple[Tensor, Tensor]:
         """Of each node's name [N, P] and of its region [N, P] with the predicates."""
-        asked, network = self.scorer.asked, self.scorer.network
+        asked, network = self.scorer.asked * self.scorer.verbs[:, None], self.scorer.network
         regions = network.regions(self.batch, network.card.scene_columns)
         return (self.names @ asked.T)[self.labels], regions @ asked.T
 
@@ -152,8 +156,10 @@ class EdgeScores:
     def evidence(self, edges: Tensor) -> Evidence:
         (p, related), (names, regions) = self._classify(edges), self._cosines
         s, o = self.batch.subjects[edges], self.batch.objects[edges]
-        p = p[:, : self.scorer.seen]
-        return Evidence(p, related, p.sqrt() @ self.scorer.blend, names[o], regions[s] + regions[o])
+        p, none = p[:, : self.scorer.seen], torch.zeros_like(names[o])
+        return Evidence(
+            p, related, p.sqrt() @ self.scorer.blend, names[o], regions[s] + regions[o], none
+        )
 
     def _chances(self, evidence: Evidence) -> Tensor:
         return F.logsigmoid(self.scorer.judge(evidence)).masked_fill_(

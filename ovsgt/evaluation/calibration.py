@@ -11,7 +11,7 @@ from ovsgt.core import ragged, words
 from ovsgt.core.boxes import intersection, iou
 from ovsgt.core.params import Share, Weight, params
 from ovsgt.core.scenes import Scenes
-from ovsgt.decoding.credit import Evidence, Fitted
+from ovsgt.decoding.credit import Evidence, Fitted, Judge
 from ovsgt.decoding.names import Names
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
@@ -127,6 +127,12 @@ def calibrate(
         params = replace(params, predicates=fit(cases, scorer.cosines, card.predicates, views))
     if parts := [_box_cases(s.truth, s.detected, names) for s in samples if s.detected]:
         competing = [names.words[n] for n in names.competing.tolist()]
-        fitted = fit(_thinned(parts), names.cosines, competing)
+        fitted = fit(cases := _thinned(parts), names.cosines, competing)
+        if not samples[0].whole:
+            # Not every thing has a box, so a true one's mean score is the share that do (Elkan and
+            # Noto, 2008).
+            chances = Judge.of(names.cosines, competing, fitted)(cases.evidence).sigmoid()
+            boxed = (1 + (chances * cases.true).sum()) / (1 + cases.true.sum())
+            fitted = replace(fitted, boxed=round(float(boxed), 4))
         params = replace(params, names=fitted)
     return params

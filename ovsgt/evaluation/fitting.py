@@ -56,8 +56,12 @@ def fit(cases: Cases, cosines: Tensor, trained: list[str], as_new: Sequence[View
     views, uses = [View(cases.evidence, cosines), *as_new], cases.true.sum(dim=0).clamp(min=1)
     evened = cases.counts * uses.rsqrt() * uses.sum() / uses.sqrt().sum()
 
+    photos = cases.evidence.photo.where(cases.true > 0, torch.nan).nanquantile(0.75, dim=0)
+    typical = round(float(photos.nanmedian().nan_to_num()), 4) or start.typical
+
     def judge(view: View) -> Judge:
-        return Judge(likeness(view.cosines), *(first + moves[0]), moves[1])
+        known, new = first + moves[0]
+        return Judge(likeness(view.cosines), known, new, moves[1], typical)
 
     def loss() -> Tensor:
         optimiser.zero_grad()
@@ -86,6 +90,7 @@ def fit(cases: Cases, cosines: Tensor, trained: list[str], as_new: Sequence[View
         known=known,
         new=new,
         offsets={word: offset for word, offset in offsets if abs(offset) >= 0.01},
+        typical=typical,
         written=round(min(float(share), 1), 4),
     )
 

@@ -11,6 +11,7 @@ from ovsgt.decoding.objects import detected_objects
 from ovsgt.graphs.batch import Nodes
 
 CANDIDATES = 24  # The likeliest boxes of the two names, however unsure, take part.
+RIVALRY = 4
 
 
 @dataclass(frozen=True)
@@ -37,8 +38,11 @@ def answer(decoder: Decoder, names: Names, nodes: Nodes, subject: str, object: s
     is_subject, is_object = (
         np.array([item.label == name for item in objects], bool) for name in (subject, object)
     )
-    chances = decoder.table(found, names)[..., 0] * scores * is_object
-    best = chances.max(axis=1, initial=0) * is_subject
+    chances = decoder.table(found, names)[..., 0] * scores * is_object * is_subject[:, None]
+    if decoder.exclusive[0]:  # A helmet counts for little on anyone but its likeliest wearer.
+        claims = chances * scores[:, None]
+        chances *= (claims / claims.max(axis=0, initial=1e-12)) ** RIVALRY
+    best = chances.max(axis=1, initial=0)
     listed = np.flatnonzero(is_subject & (scores >= shown.min_object_score))
     subjects = [
         Subject(objects[n], float(best[n]), objects[chances[n].argmax()] if best[n] else None)
