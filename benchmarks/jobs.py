@@ -15,7 +15,9 @@ from ovsgt.data.formats import coco, jsonl
 from ovsgt.data.formats.records import Object, Record, Relation
 from ovsgt.prediction.box_files import read_boxes
 from ovsgt.prediction.folders import find_photos
+from ovsgt.prediction.ledger import GLIMPSED
 from ovsgt.prediction.meanings import SHIPPED
+from ovsgt.runtime import files
 from ovsgt.viz.page import render_page
 from tests.browser import chromium
 
@@ -85,6 +87,11 @@ def _search(folder: Path, records: list[Record]) -> None:
         for relation in record.relations:
             relation.predicate = card["predicates"][random.integers(len(card["predicates"]))]
     (folder / "graphs.jsonl").write_bytes(jsonl.encode(records))
+    names = (
+        [card["names"][n] for n in random.integers(len(card["names"]), size=80)] for _ in records
+    )
+    glimpsed = {r.image: dict.fromkeys(some, 0.1) for r, some in zip(records, names, strict=True)}
+    files.write_json(folder / GLIMPSED, glimpsed)
     report("ovsgt search", python(folder, "ovsgt", "search", ".", "dog, on, sofa"))
 
 

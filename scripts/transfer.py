@@ -119,30 +119,28 @@ def search_photos(folder: Path, root: Path, split: Split = "test") -> None:
 
     A query is a triplet that is annotated in at least three photos, which are its right answers.
     """
-    model, answers, records, vectors = ovsgt.load(folder), defaultdict(set), [], []
+    model, answers, graphs, vectors = ovsgt.load(folder), defaultdict(set), [], []
     clip = hub.load_pretrained(AutoModel, name := model.card.text.model)
     processor = hub.load_pretrained(AutoProcessor, name)
     for n, (scene, passing) in enumerate(progress([*images(model, root, split, True)], "Photos")):
         assert passing
-        records.append(
-            model.graph("", photo := passing.read(), None, Request(), passing).to_record()
-        )
+        graphs.append(model.graph(str(n), photo := passing.read(), None, Request(), passing))
         pixels = processor(images=photo, return_tensors="pt")
         vectors.append(clip.get_image_features(**pixels).pooler_output[0])
         for s, p, o, _ in scene.counted_triples().tolist():
             answers[scene.names[s], scene.predicates[p], scene.names[o]].add(n)
     queries = [query for query, photos in answers.items() if len(photos) >= 3]
-    true = np.array([[n in answers[query] for query in queries] for n in range(len(records))])
+    true = np.array([[n in answers[query] for query in queries] for n in range(len(graphs))])
     captions = np.stack(
         model.vocabulary.words.embed([*map(" ".join, queries)], ["a photo of a {}"])
     )
-    index = Index(records)
+    index = Index([g.to_record() for g in graphs], {g.image: g.glimpsed for g in graphs})
     for title, scores in {
         "ovsgt search": np.stack([index.rank(*query) for query in queries], axis=1),
         "whole photo": F.normalize(torch.stack(vectors)).numpy() @ captions.T,
     }.items():
         mean = np.mean([*map(truth.average_precision, true.T, scores.T, strict=True)])
-        print(f"{title}: mAP {mean:.1f}, over {len(queries)} queries and {len(records)} photos")
+        print(f"{title}: mAP {mean:.1f}, over {len(queries)} queries and {len(graphs)} photos")
 
 
 def _listed(figures: dict[str, float]) -> str:

@@ -84,7 +84,8 @@ def displayed(network, monkeypatch, *detections, offered=None, params=None):
     boxes, confidence, named = zip(*detections, strict=True)
     names = network.card.names
     beliefs = torch.tensor([[known.get(name, 0.001) for name in names] for known in named])
-    monkeypatch.setattr(Names, "beliefs", lambda *_, **__: beliefs)
+    monkeypatch.setattr(network, "name", lambda *_: beliefs)
+    monkeypatch.setattr(Names, "beliefs", lambda *_: beliefs)
     nodes = Nodes.join(
         network.card.graph,
         offsets=np.array([0, len(boxes)]),

@@ -73,7 +73,7 @@ class Decoder:
         scores = EdgeScores(self.scorer, objects.batch, names.vectors, objects.labels)
         ranking = rank(objects.batch, scores, objects.scores, top, per_pair)
         kept = ranking.scores >= self.params.min_score
-        if self.params.truth and objects.detected:
+        if self.params.truth and objects.written is not None:
             labels = objects.labels.cpu().numpy()
             kept &= is_first(ranking, labels, objects.nodes.offsets, self.exclusive)
         offsets = ragged.keep(ranking.offsets, kept)

@@ -13,6 +13,8 @@ from ovsgt.decoding.credit import KIN, TINY, Evidence, Fitted, Heirs, Judge, lik
 from ovsgt.graphs.batch import Batch
 from ovsgt.model.network import Network
 
+GLIMPSED = 80
+
 
 @dataclass(frozen=True)
 class Names:
@@ -73,20 +75,30 @@ class Names:
         commoner = prior[:, None] > prior[self.offered[self.competing]] + math.log(10)
         return likeness(self.cosines, KIN).exp() * commoner
 
-    def evidence(self, batch: Batch, detected: bool) -> Evidence:
-        beliefs = self.network.name(batch, detected, self._vectors[0])
+    def written(self, batch: Batch, detected: bool) -> Tensor:
+        """The probability [N, K] that an annotator gives a box each competing name."""
+        return self.network.name(batch, detected, self._vectors[0])
+
+    def evidence(self, batch: Batch, beliefs: Tensor) -> Evidence:
+        """From what is `written`."""
         real = beliefs.sum(dim=1, keepdim=True).clamp(min=TINY)
         photo = self.network.regions(batch, self.network.card.text_columns) @ self._vectors[1].T
         none = torch.zeros_like(photo)
         return Evidence(beliefs / real, real.log(), none, none, photo, beliefs / real @ self._kin)
 
-    def beliefs(self, batch: Batch, detected: bool, truth: bool) -> Tensor:
+    def beliefs(self, batch: Batch, written: Tensor, truth: bool) -> Tensor:
         """The chance [N, ·] that each offered name is true, or else that it is the annotator's."""
         if truth:
-            absent = F.logsigmoid(-self._judge(self.evidence(batch, detected)))
+            absent = F.logsigmoid(-self._judge(self.evidence(batch, written)))
             scores = -(absent / self.fitted.boxed).expm1()
         else:
-            scores = self._heirs(self.network.name(batch, detected, self._vectors[0]))
+            scores = self._heirs(written)
         beliefs = scores.new_zeros(len(scores), len(self.words))
         beliefs[:, self.offered] = scores
         return beliefs
+
+    def glimpsed(self, written: Tensor) -> dict[str, float]:
+        """The names that are likeliest in one photo, offered or not, each at its best box."""
+        best = F.pad(written, (0, 0, 0, 1)).amax(dim=0).topk(min(GLIMPSED, written.shape[1]))
+        found = zip(self.competing[best.indices].tolist(), best.values.tolist(), strict=True)
+        return {self.words[n]: round(p, 4) for n, p in found}

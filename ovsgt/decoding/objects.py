@@ -23,7 +23,9 @@ class Objects:
     batch: Batch
     labels: Tensor  # [N] indices into the network's names, or beyond them for other names
     scores: Tensor  # [N]
-    detected: bool = False
+    written: Tensor | None = (
+        None  # For detected objects, `Names.written` of all the source's boxes.
+    )
 
     def records(self, names: list[str]) -> list[Object]:
         corners = self.nodes.boxes.astype(float).round(2).tolist()
@@ -52,7 +54,9 @@ def given_objects(
     indices = torch.from_numpy(labels).to(network.device).long()
     if (labels >= 0).all():
         return Objects(nodes, batch, indices, torch.ones_like(batch.confidence))
-    beliefs = names.beliefs(batch, detected=False, truth=truth).where(names.offered, -1)
+    beliefs = names.beliefs(batch, names.written(batch, detected=False), truth).where(
+        names.offered, -1
+    )
     known = indices[:, None] == torch.arange(len(names.words), device=network.device)
     beliefs = beliefs.where(indices[:, None] < 0, 2.0 * known - 1)
     named = choose_names(scorer, nodes, beliefs, names.vectors) if scorer else beliefs.argmax(dim=1)
@@ -64,7 +68,8 @@ def detected_objects(
 ) -> Objects:
     """`classes` [N] are the box source's own words, as indices into the `names`, or -1."""
     network, device = names.network, names.network.device
-    beliefs = names.beliefs(nodes.batch().to(device), detected=True, truth=params.truth).cpu()
+    written = names.written(every := nodes.batch().to(device), detected=True)
+    beliefs = names.beliefs(every, written, params.truth).cpu()
     chosen = choose(nodes, beliefs, classes, params, network.card.graph, names.offered.cpu())
     batch = chosen.nodes.batch().to(device)
-    return Objects(chosen.nodes, batch, chosen.labels.to(device), chosen.scores.to(device), True)
+    return Objects(chosen.nodes, batch, chosen.labels.to(device), chosen.scores.to(device), written)

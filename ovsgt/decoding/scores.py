@@ -61,7 +61,8 @@ class PredicateScorer:
         ours[:, 1] &= ~self.reversed
         # A noun resembles its object, and the photo of it, without saying anything of the pair.
         nouns = torch.from_numpy(words.lookup(predicates, network.card.names) >= 0).to(device)
-        self.verbs = ~nouns | inflected.any(dim=0)
+        gerunds = torch.tensor([phrase.endswith("ing") for phrase in predicates], device=device)
+        self.verbs = ~nouns | gerunds | inflected.any(dim=0)
         cosines = self.known @ self.asked.T
         cosines = cosines.where(~inflected, cosines.clamp(min=INFLECTION))
         self.cosines = cosines.where((theirs[:, None] == ours).all(dim=2), -1)

@@ -95,7 +95,8 @@ def _box_cases(truth: Scenes, found: Nodes, names: Names) -> Cases:
         torch.from_numpy((mask & together) @ named).to(names.network.device)
         for mask in (iou(ours, theirs) >= SAME_BOX, intersection(ours, theirs) > 0, together)
     )
-    evidence = names.evidence(found.batch().to(names.network.device), detected=True)
+    batch = found.batch().to(names.network.device)
+    evidence = names.evidence(batch, names.written(batch, detected=True))
     return Cases(evidence, true.float(), (touching | ~present).float())
 
 

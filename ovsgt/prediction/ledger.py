@@ -21,6 +21,7 @@ from ovsgt.viz.page import read_page
 
 CACHE, PAGE = ".cache", "index.html"
 JOURNAL = Path(CACHE, "journal.jsonl")
+GLIMPSED = Path(CACHE, "glimpsed.json")  # By image, apart from the journal so as to load fast.
 
 
 class Entry(msgspec.Struct):
@@ -33,6 +34,7 @@ class Entry(msgspec.Struct):
     stem: str = ""  # Of its pictures.
     content: str = ""  # A digest of the photo.
     home: str = ""  # Where the output folder was.
+    glimpsed: dict[str, float] = {}
 
     def line(self) -> bytes:
         """Only the standard library's JSON carries paths that aren't UTF-8."""

@@ -203,7 +203,8 @@ class Model:
         if given:
             given.carry_over(named)
         width, height = objects.nodes.sizes[0].tolist()
-        return SceneGraph(name, width, height, named, relations, photo)
+        glimpsed = {} if objects.written is None else names.glimpsed(objects.written)
+        return SceneGraph(name, width, height, named, relations, photo, glimpsed=glimpsed)
 
     def _objects(
         self,

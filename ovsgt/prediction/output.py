@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
+import msgspec
 from filelock import FileLock, Timeout
 from PIL import Image
 
@@ -14,7 +15,7 @@ from ovsgt.data.formats import coco, jsonl
 from ovsgt.data.formats.records import Record
 from ovsgt.prediction import pictures
 from ovsgt.prediction.folders import Photo, common_root
-from ovsgt.prediction.ledger import CACHE, PAGE, Entry, Ledger, shown
+from ovsgt.prediction.ledger import CACHE, GLIMPSED, PAGE, Entry, Ledger, shown
 from ovsgt.prediction.seals import is_sealed, sealed
 from ovsgt.runtime import files
 from ovsgt.runtime.cache import Cache
@@ -79,7 +80,9 @@ class Output:
         old = self.ledger.entries.get(photo.path)
         root = os.path.commonpath([photo.root, old.root if old else photo.root])
         stem, record = self._stem(photo.path), graph.to_record()
-        entry = Entry(str(photo.path), root, key, record, stem, content, str(self.folder))
+        entry = Entry(
+            str(photo.path), root, key, record, stem, content, str(self.folder), graph.glimpsed
+        )
         jpegs = pictures.jpeg(graph.draw()), pictures.thumbnail(image)
         with ExitStack() as stack:
             for path, jpeg in zip(self._pictures(stem), jpegs, strict=True):
@@ -91,6 +94,8 @@ class Output:
         """List every photo. A file that was edited meanwhile stays, and ours goes beside it."""
         by_stem = self.ledger.records()
         records = list(by_stem.values())
+        glimpsed = {entry.record.image: entry.glimpsed for entry in self.ledger.entries.values()}
+        files.write_bytes(self.folder / GLIMPSED, msgspec.json.encode(glimpsed))
         contents = {GRAPHS: jsonl.encode(records)}
         if with_coco or (self.folder / coco.FILE).exists():
             contents[coco.FILE] = coco.encode(records)

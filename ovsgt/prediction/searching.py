@@ -2,27 +2,29 @@
 
 import os
 import shutil
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from ovsgt.core import grammar, ragged, words
 from ovsgt.core.errors import InputError
 from ovsgt.data.formats import jsonl
-from ovsgt.data.formats.records import Record
+from ovsgt.data.formats.records import Object, Record, Relation, read_json
 from ovsgt.prediction import meanings, pictures
-from ovsgt.prediction.ledger import PAGE, shown
+from ovsgt.prediction.ledger import GLIMPSED, PAGE, shown
 from ovsgt.prediction.output import GRAPHS
 from ovsgt.runtime import files
 from ovsgt.viz.page import render_page
 from ovsgt.viz.scene_graph import SceneGraph
 
-SHARPNESS = 4  # A cosine to this power is a match: 0.7 for a synonym, 0.1 for a mere neighbour.
-LEAST_MATCH = 0.25  # Words that match less are other things.
+HALF_MATCH, SOFTNESS = 0.8, 0.04  # The cosine at which two words half match, and its scale.
+LEAST_MATCH = 0.1  # Words that match less are other things.
+LEAST_SEEN = 0.01  # A name that is less likely is not in the photo.
 ANY_RELATION = 0.25  # What a relation counts for whose predicate does not match,
-UNRELATED = 0.1  # and two objects without one.
+UNRELATED = 0.25  # and the two things without one.
 
 
 class Hit(NamedTuple):
@@ -30,60 +32,78 @@ class Hit(NamedTuple):
     graph: SceneGraph
 
 
-def _matches(kind: meanings.Kind, asked: str, found: Sequence[str]) -> np.ndarray:
-    """How well each of the `found` words stands for the `asked` one. All do for a blank."""
-    if not (asked and found):
-        return np.ones(len(found))
-    distinct = list(dict.fromkeys(found))
+def _matches(kind: meanings.Kind, asked: str, distinct: Sequence[str]) -> np.ndarray:
+    """How well each of some words stands for the `asked` one. All do for a blank."""
+    if not (asked and distinct):
+        return np.ones(len(distinct))
     plain = [asked, *map(words.normalise, distinct)]
     vectors = meanings.vectors(kind, plain)
-    matches = (vectors[1:] @ vectors[0]).clip(0, 1) ** SHARPNESS
+    matches = (1 + np.tanh((vectors[1:] @ vectors[0] - HALF_MATCH) / SOFTNESS / 2)) / 2
     if kind == "predicates":
         forms = np.array([(grammar.is_negated(p), grammar.is_passive(p)) for p in plain])
+        matches[[grammar.stem(p) == grammar.stem(asked) for p in plain[1:]]] = 1
         matches *= (forms[1:] == forms[0]).all(axis=1)
-    return (matches * (matches >= LEAST_MATCH))[words.lookup(found, distinct)]
+    return matches * (matches >= LEAST_MATCH)
+
+
+def _numbered(found: list[str]) -> tuple[list[str], np.ndarray]:
+    distinct = list(dict.fromkeys(found))
+    return distinct, words.lookup(found, distinct)
+
+
+def _score(item: Object | Relation) -> float:
+    return 1 if item.score is None else item.score
 
 
 class Index:
-    """The objects and relations of many records, end to end."""
+    """The names and relations of many records, end to end."""
 
-    def __init__(self, records: Sequence[Record]) -> None:
-        objects = [item for record in records for item in record.objects]
-        relations = [relation for record in records for relation in record.relations]
-        self.labels = [item.label or "object" for item in objects]
-        self.predicates = [relation.predicate for relation in relations]
-        self.certainties, self.scores = (
-            np.array([1 if x.score is None else x.score for x in part])
-            for part in (objects, relations)
-        )
-        self.size, offsets = len(records), ragged.to_offsets([len(r.objects) for r in records])
-        self.object_photos = ragged.owners(offsets)
-        self.photos = ragged.owners(ragged.to_offsets([len(r.relations) for r in records]))
-        ends = np.array([(r.subject, r.object) for r in relations], int).reshape(-1, 2).T
-        if ((ends < 0) | (ends >= np.diff(offsets)[self.photos])).any():
+    def __init__(self, records: Sequence[Record], glimpsed: Mapping[str, dict[str, float]]) -> None:
+        """A record whose image has `glimpsed` names goes by those, and else by its objects."""
+        seen = [
+            glimpsed.get(r.image)
+            or {x.label or "object": _score(x) for x in sorted(r.objects, key=_score)}
+            for r in records
+        ]
+        related = [(r.objects, relation) for r in records for relation in r.relations]
+        if not all(
+            0 <= end < len(objects) for objects, r in related for end in (r.subject, r.object)
+        ):
             raise InputError(f"{GRAPHS}: a relation points at no object; correct its indices")
-        self.subjects, self.objects = ends + offsets[self.photos]
+        ends = [
+            objects[end].label or "object"
+            for objects, r in related
+            for end in (r.subject, r.object)
+        ]
+        self.names, labels = _numbered([*ends, *chain.from_iterable(seen)])
+        self.ends, self.seen = labels[: len(ends)].reshape(-1, 2).T, labels[len(ends) :]
+        self.certainties = np.fromiter(chain.from_iterable(map(dict.values, seen)), float)
+        self.predicates, self.verbs = _numbered([r.predicate for _, r in related])
+        self.scores, self.size = np.array([_score(r) for _, r in related]), len(records)
+        self.seen_in = ragged.owners(ragged.to_offsets([*map(len, seen)]))
+        self.related_in = ragged.owners(ragged.to_offsets([len(r.relations) for r in records]))
 
     def _best(self, photos: np.ndarray, values: np.ndarray) -> np.ndarray:
         np.maximum.at(best := np.zeros(self.size), photos, values)
         return best
 
     def rank(self, subject: str, predicate: str, object: str) -> np.ndarray:
-        """Each photo's score: its best such relation, and a little for having both objects."""
-        ends = [_matches("names", name, self.labels) for name in (subject, object)]
-        related = ends[0][self.subjects] * ends[1][self.objects] * self.scores
-        verbs = _matches("predicates", predicate, self.predicates)
+        """Each photo's score: how sure both things are, times its best such relation or a floor."""
+        matches = [_matches("names", name, self.names) for name in (subject, object)]
+        related = matches[0][self.ends[0]] * matches[1][self.ends[1]] * self.scores
+        verbs = _matches("predicates", predicate, self.predicates)[self.verbs]
         if not (subject or object):
-            return self._best(self.photos, related * verbs)
-        present = [
-            self._best(self.object_photos, matches * self.certainties)
-            for name, matches in zip((subject, object), ends, strict=True)
+            return self._best(self.related_in, related * verbs)
+        present = np.array([
+            self._best(self.seen_in, match[self.seen] * self.certainties)
+            for name, match in zip((subject, object), matches, strict=True)
             if name
-        ]
+        ])  # fmt: skip
+        both = (present * (present >= LEAST_SEEN)).prod(axis=0)
         if len(present) == 1 and not predicate:
-            return present[0]
-        related *= ANY_RELATION + (1 - ANY_RELATION) * verbs
-        return self._best(self.photos, related) + UNRELATED * np.prod(present, axis=0)
+            return both
+        best = self._best(self.related_in, related * (ANY_RELATION + (1 - ANY_RELATION) * verbs))
+        return both * (UNRELATED + (1 - UNRELATED) * best)
 
 
 def search(out: str | os.PathLike[str], query: str, *, top: int | None = 20) -> list[Hit]:
@@ -99,7 +119,8 @@ def search(out: str | os.PathLike[str], query: str, *, top: int | None = 20) -> 
     if not (path := Path(out, GRAPHS)).is_file():
         raise InputError(f"{out}: no {GRAPHS} there; name the --out folder of `ovsgt predict`")
     records = list(jsonl.read_records(path))
-    scores = Index(records).rank(*[*parts, "", ""][:3])
+    glimpsed = read_json(kept, Any) if (kept := Path(out, GLIMPSED)).is_file() else {}
+    scores = Index(records, glimpsed).rank(*[*parts, "", ""][:3])
     best = np.argsort(-scores, kind="stable")[:top]
     return [Hit(float(scores[n]), SceneGraph.from_record(records[n])) for n in best if scores[n]]
 

@@ -29,6 +29,8 @@ class SceneGraph:
     relations: list[Relation]
     photo: Image.Image | None = field(default=None, compare=False)
     time: float | None = None  # Of a video's frame, in seconds.
+    # Names that the model half saw, with their probabilities. `ovsgt search` goes by them.
+    glimpsed: dict[str, float] = field(default_factory=dict, compare=False)
 
     @classmethod
     def from_record(cls, record: Record, photo: Image.Image | None = None) -> SceneGraph:
