@@ -5,13 +5,14 @@ import shutil
 import tempfile
 import time
 import timeit
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 import typer
 
 from benchmarks import generate, plain_metrics
-from benchmarks.harness import Timing, configure, python, report, temporary_project
+from benchmarks.harness import Timing, configure, python, report, seconds, temporary_project
 from ovsgt.core.scenes import Annotations
 from ovsgt.data.formats import jsonl
 from ovsgt.data.formats.records import to_records
@@ -142,6 +143,9 @@ def predict(photos: Path, count: int = 20) -> None:
     plain, ours = each(PlainDetector(), paths), each(model.predict, paths)
     report("transformers' DETR alone", f"{plain:.0f} ms")
     report("model.predict", f"{ours:.0f} ms, {plain / ours:.1f}×")
+    report("… as one list", f"{1000 * seconds(partial(model.predict, paths)) / len(paths):.0f} ms")
+    ask = partial(model.ask, subject="person", predicate="wearing", object="hat")
+    report("model.ask", f"{each(ask, paths):.0f} ms")
     images = list(map(read_photo, paths))
     detector = each(lambda image: model.frozen.detect(image, None), images)
     report("our detector and encoder", f"{detector:.0f} ms")

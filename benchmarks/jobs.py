@@ -70,11 +70,13 @@ def _page(folder: Path, records: list[Record]) -> None:
 
 
 def _label_studio(folder: Path) -> None:
-    write = partial(label_studio.write_tasks, folder / "graphs.jsonl", folder / "photos", folder)
+    write = partial(
+        label_studio.to_label_studio, folder / "graphs.jsonl", folder / "photos", folder
+    )
     report("to Label Studio", f"{seconds(write):.2f} s")
     tasks = (folder / label_studio.TASKS).read_text()
     (export := folder / "export.json").write_text(tasks.replace('"predictions"', '"annotations"'))
-    read = partial(label_studio.read_export, export, folder / "back.jsonl")
+    read = partial(label_studio.from_label_studio, export, folder / "back.jsonl")
     report("from Label Studio", f"{seconds(read):.2f} s")
 
 

@@ -1,6 +1,7 @@
 """A video of slow pans over still photos, in which nothing changes but the view."""
 
 import tempfile
+import time
 from itertools import pairwise
 from pathlib import Path
 
@@ -47,7 +48,11 @@ def measure(paths: list[Path], frames: int) -> None:
     images = [view for path in paths for view in pan(ImageOps.fit(read_photo(path), SIZE), frames)]
     with tempfile.TemporaryDirectory() as name:
         clip = write_clip(Path(name, "pans.mp4"), images, np.arange(len(images)) / FPS)
+        start = time.perf_counter()
         smoothed = [graph for _, graph in watcher.frames(clip, look) if graph]
+        report(
+            "a frame, decoded and smoothed", f"{(time.perf_counter() - start) / len(images):.2f} s"
+        )
     for label, graphs, least in ("each alone", own, watcher.min_score), ("smoothed", smoothed, 0):
         steps = (pair for n, pair in enumerate(pairwise(graphs), 1) if n % frames)
         lasts = [last for pair in steps for last in _lasting(*pair, least)]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from ovsgt.core.errors import InputError
+    from ovsgt.data.label_studio import from_label_studio, to_label_studio
     from ovsgt.prediction.model import Model, load
     from ovsgt.prediction.searching import search
     from ovsgt.video.events import events as events
@@ -17,14 +18,17 @@ if TYPE_CHECKING:
 
 # `events` and `watch` need an extra.
 __all__ = ["InputError", "Model", "SceneGraph", "load", "search"]
+__all__ += ["from_label_studio", "to_label_studio"]
 
 _HOMES = {
     "InputError": "core.errors",
     "Model": "prediction.model",
     "SceneGraph": "viz.scene_graph",
     "events": "video.events",
+    "from_label_studio": "data.label_studio",
     "load": "prediction.model",
     "search": "prediction.searching",
+    "to_label_studio": "data.label_studio",
     "watch": "video.watch",
 }
 

@@ -11,10 +11,12 @@ from ovsgt.core.grammar import is_negated, is_passive
 from ovsgt.core.scenes import TEST
 from ovsgt.decoding.credit import Evidence, Fitted, Heirs, Judge, Weights
 from ovsgt.decoding.params import DecodingParams
+from ovsgt.decoding.repeats import is_first
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
 from ovsgt.evaluation import truth
 from ovsgt.evaluation.calibration import Sample, calibrate
 from ovsgt.evaluation.fitting import Cases, fit
+from ovsgt.graphs.ranking import Ranking
 from ovsgt.prediction.samples import read_split
 from tests.helpers import SHARED, batch_of, needs_shared, random_embeddings, read_lines, small_demo
 from tests.test_model import scene
@@ -134,3 +136,18 @@ def test_the_figures_of_truth_are_the_reference_s(tmp_path):
     cases = truth.cases([data.take(np.array([n])) for n in range(len(data))], tables)
     expected = reference.figures(read_lines(tmp_path / "test.jsonl"), tables)
     assert truth.figures(cases) == pytest.approx(expected)
+
+
+def test_a_relation_that_repeats_a_likelier_one_is_dropped():
+    """Nodes 0 and 1 are people, 2 and 3 hats, and 4 a bench. Only predicate 0 is exclusive."""
+    relations = [[0, 0, 2], [2, 1, 0], [1, 0, 2], [0, 0, 3], [1, 0, 3], [0, 1, 4], [1, 1, 4]]
+    ranking = Ranking(np.array([0, 7]), np.array(relations), np.linspace(1, 0, 7))
+    kept = is_first(ranking, np.array([0, 0, 1, 1, 2]), np.array([0, 5]), np.array([True, False]))
+    assert np.flatnonzero(kept).tolist() == [0, 4, 5, 6]
+
+
+def test_a_rare_name_gets_the_credit_of_its_kin_only_where_the_photo_shows_it():
+    judge = Judge.of(torch.tensor([[0.5], [1]]), ["man", "worker"], Fitted(typical=0.3))
+    trained, none = torch.tensor([[0.9, 0.01]] * 2), torch.zeros(2, 1)
+    evidence = Evidence(trained, none, none, none, torch.tensor([[0.45], [0.1]]), trained[:, :1])
+    assert judge(evidence).sigmoid()[:, 0].tolist() == pytest.approx([0.9, 0.01], abs=0.003)

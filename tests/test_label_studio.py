@@ -16,7 +16,7 @@ from selenium.webdriver.support.wait import WebDriverWait
 from ovsgt.core.errors import InputError
 from ovsgt.data.formats import jsonl
 from ovsgt.data.formats.records import Object, Record, Relation
-from ovsgt.data.label_studio import read_export, write_tasks
+from ovsgt.data.label_studio import from_label_studio, to_label_studio
 from tests.browser import chromium, resize
 
 RECORD = Record(
@@ -37,14 +37,14 @@ def task(tmp_path, monkeypatch):
     Path("photos/day 1").mkdir(parents=True)
     Image.new("RGB", (300, 200), "tan").save(Path("photos", RECORD.image))
     Path("draft.jsonl").write_bytes(jsonl.encode([RECORD]))
-    write_tasks(Path("draft.jsonl"), Path("photos"), Path("studio"), predicates=["feeding"])
+    to_label_studio(Path("draft.jsonl"), Path("photos"), Path("studio"), predicates=["feeding"])
     (task,) = json.loads(Path("studio/tasks.json").read_text())
     return task | {"annotations": task["predictions"]}
 
 
 def read(*tasks):
     Path("export.json").write_text(json.dumps(tasks))
-    assert read_export(Path("export.json"), Path("graphs.jsonl"))[1] == len(tasks)
+    assert from_label_studio(Path("export.json"), Path("graphs.jsonl"))[1] == len(tasks)
     return list(jsonl.read_records(Path("graphs.jsonl")))
 
 

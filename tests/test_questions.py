@@ -110,3 +110,33 @@ def test_search_writes_its_hits_and_never_over_a_folder(run, tmp_path):
     assert b"lying on" in (tmp_path / "hits/index.html").read_bytes()
     assert "not empty" in CliRunner().invoke(app, arguments).output
     assert "any part left blank" in CliRunner().invoke(app, ["search", str(run), "a, b"]).output
+
+
+def test_the_boxes_alone_decide_spatial_phrases(model):
+    boxes = [[0, 100, 50, 200], [60, 100, 110, 200], [300, 0, 350, 40]]
+    phrases = ["to the left of", "right of", "next to", "below"]
+    table = model.score(None, boxes=boxes, labels=["cup"] * 3, size=(400, 300), predicates=phrases)
+    found = {(s, phrases[p], o) for s, o, p in np.argwhere(table > 0.5).tolist()}
+    lefts = [(0, 1), (0, 2), (1, 2)]
+    assert found == {
+        *((s, "to the left of", o) for s, o in lefts),
+        *((o, "right of", s) for s, o in lefts),
+        *[(0, "next to", 1), (1, "next to", 0), (0, "below", 2), (1, "below", 2)],
+    }
+
+
+def test_search_finds_what_was_only_glimpsed(run):
+    (run / ".cache").mkdir()
+    (run / ".cache/glimpsed.json").write_text('{"horse": {"couch": 0.1, "zebra": 0.001}}')
+    assert [hit.graph.image for hit in ovsgt.search(run, "sofa")][-1] == "horse"
+    assert not ovsgt.search(run, "zebra")
+
+
+def test_the_shipped_model_knows_inflections_and_passives():
+    boxes, labels = [[80, 20, 160, 200], [40, 110, 260, 290]], ["person", "horse"]
+    phrases = ["riding", "rides", "ridden by", "eating"]
+    table = ovsgt.load().score(
+        None, boxes=boxes, labels=labels, size=(300, 300), predicates=phrases
+    )
+    assert table[0, 1, :2].min() > 0.25 > 5 * table[0, 1, 2:].max()
+    assert table[1, 0, 2] > 0.25 > 5 * table[1, 0, 0]

@@ -18,17 +18,18 @@ def to_label_studio(
     predicates: Annotated[str | None, typer.Option(help=f"More predicates. {WORDS}")] = None,
 ) -> None:
     """Turn graphs into Label Studio's tasks, with the config that shows them."""
-    from ovsgt.data.label_studio import CONFIG, TASKS, write_tasks
+    from ovsgt.data import label_studio
     from ovsgt.data.word_lists import read_words
 
     with exit_on_error():
         more = ([] if text is None else read_words(text) for text in (objects, predicates))
-        write_tasks(graphs, photos, out, *more)
+        label_studio.to_label_studio(graphs, photos, out, *more)
+    config, tasks = out / label_studio.CONFIG, out / label_studio.TASKS
     for line in (
         "Start Label Studio so that it serves your photos:",
         "  LABEL_STUDIO_LOCAL_FILES_SERVING_ENABLED=true LABEL_STUDIO_LOCAL_FILES_DOCUMENT_ROOT="
         f"{shlex.quote(str(photos.resolve().parent))} label-studio",
-        f"Create a project with {out / CONFIG} as its custom template, and import {out / TASKS}.",
+        f"Create a project with {config} as its custom template, and import {tasks}.",
         f"In its settings, add {photos.resolve()} as a storage of local files. Don't sync it.",
     ):
         print(printable(line))
@@ -39,8 +40,8 @@ def from_label_studio(
     out: Annotated[Path, typer.Option(help="The JSONL file to write.")],
 ) -> None:
     """Turn what Label Studio exported into graphs."""
-    from ovsgt.data.label_studio import read_export
+    from ovsgt.data import label_studio
 
     with exit_on_error():
-        done, tasks = read_export(export, out)
+        done, tasks = label_studio.from_label_studio(export, out)
     print(printable(f"Wrote {out}, with the {done:,} of {tasks:,} tasks that are annotated."))

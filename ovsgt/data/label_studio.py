@@ -101,15 +101,16 @@ def _results(record: Record, width: int, height: int) -> Iterator[dict[str, Any]
         yield {"type": "relation", "direction": "right", "labels": labels} | ends
 
 
-def write_tasks(
-    graphs: Path,
-    photos: Path,
-    out: Path,
+def to_label_studio(
+    graphs: str | Path,
+    photos: str | Path,
+    out: str | Path,
     objects: Sequence[str] = (),
     predicates: Sequence[str] = (),
 ) -> None:
     """Write the `graphs` of a folder of `photos` into `out`, with more words to offer."""
-    records, photos = list(jsonl.read_records(graphs)), photos.resolve()
+    graphs, photos, out = Path(graphs), Path(photos).resolve(), Path(out)
+    records = list(jsonl.read_records(graphs))
     scenes = to_scenes(records, graphs, names=objects, predicates=predicates)
     part = with_photos(graphs, 0, scenes, photos, ".")
     check_sizes(graphs, scenes, part.photo_sizes)
@@ -173,8 +174,9 @@ def _record(image: str, results: list[_Result], where: str) -> Record:
     return record
 
 
-def read_export(export: Path, out: Path) -> tuple[int, int]:
+def from_label_studio(export: str | Path, out: str | Path) -> tuple[int, int]:
     """Write each task's latest annotation as a record. Returns the counts of records and tasks."""
+    export, out = Path(export), Path(out)
     try:
         tasks = read_json(export, list[_Task])
     except InputError as error:
