@@ -4,7 +4,17 @@ import sys
 
 import typer
 
-from ovsgt.cli import download, fetch, label_studio, options, predict, project, questions, score
+from ovsgt.cli import (
+    download,
+    export,
+    fetch,
+    label_studio,
+    options,
+    predict,
+    project,
+    questions,
+    score,
+)
 
 app = typer.Typer(
     no_args_is_help=True,
@@ -24,6 +34,7 @@ for command in (
     predict.predict,
     questions.ask,
     questions.search,
+    export.export,
     project.init,
     fetch.fetch,
     download.download,

@@ -36,7 +36,7 @@ def iou[Array: (np.ndarray, Tensor)](a: Array, b: Array, pixel: int = 1, least: 
     return shared / (area(a, pixel, least) + area(b, pixel, least) - shared)
 
 
-def centres(boxes: np.ndarray, sizes: np.ndarray) -> np.ndarray:
+def centres[Array: (np.ndarray, Tensor)](boxes: Array, sizes: Array) -> Array:
     """(x_c / W, y_c / H) of boxes [..., 4] in images of broadcastable sizes [..., 2]."""
     return (boxes[..., :2] + boxes[..., 2:]) / (2 * sizes)
 

@@ -5,6 +5,7 @@ from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
+import torch
 
 from ovsgt.core import ragged, words
 from ovsgt.decoding.credit import SYNONYM
@@ -60,10 +61,8 @@ class Decoder:
         table = objects.scores.new_zeros(count, count, len(self.scorer.predicates))
         for edges in scores.chunks():
             table[batch.subjects[edges], batch.objects[edges]] = scores.of(edges).exp()
-        chances = table.cpu().numpy()
-        for phrase, by_layout in spatial_chances(nodes.boxes, self.scorer.predicates).items():
-            chances[..., phrase] = by_layout
-        return chances
+        boxes = torch.from_numpy(nodes.boxes)
+        return spatial_chances(table.cpu(), boxes, self.scorer.predicates).numpy()
 
     def relate(self, objects: Objects, names: Names, top: int | None, per_pair: int = 1) -> Ranking:
         """The relations that `rank` lists and that reach `params.min_score`.

@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-import numpy as np
-from scipy.special import expit
+import torch
+from torch import Tensor
 
 from ovsgt.core.grammar import stem
 
@@ -20,17 +20,20 @@ WORDINGS = {
 KINDS = {stem(phrase): kind for kind, phrases in WORDINGS.items() for phrase in phrases}
 
 
-def spatial_chances(boxes: np.ndarray, phrases: Sequence[str]) -> dict[int, np.ndarray]:
-    """For each spatial phrase, by its index, the chance [N, N] that it holds in the picture."""
+def spatial_chances(table: Tensor, boxes: Tensor, phrases: Sequence[str]) -> Tensor:
+    """The chances `table` [N, N, P], with each spatial phrase's as the picture shows it."""
+    kinds = [KINDS.get(stem(phrase), "") for phrase in phrases]
+    if not any(kinds):
+        return table
     centres, sides = (boxes[:, :2] + boxes[:, 2:]) / 2, boxes[:, 2:] - boxes[:, :2] + 1
     reach = sides[:, None] + sides
     offsets = (centres - centres[:, None]) / reach  # [N, N, 2]; at ±0.5 the boxes just touch.
-    x, y = np.moveaxis(offsets, 2, 0)
-    gaps = np.linalg.norm((abs(offsets) - 0.5).clip(0) * reach, axis=2)
-    near = expit((0.25 - gaps / reach.max(axis=2)) / MARGIN)
+    x, y = offsets.unbind(dim=2)
+    gaps = ((offsets.abs() - 0.5).relu() * reach).square().sum(dim=2).sqrt()
+    near = ((0.25 - gaps / reach.amax(dim=2)) / MARGIN).sigmoid()
 
-    def beyond(offset: np.ndarray) -> np.ndarray:
-        return expit((offset - 2 * MARGIN) / MARGIN)
+    def beyond(offset: Tensor) -> Tensor:
+        return ((offset - 2 * MARGIN) / MARGIN).sigmoid()
 
     chances = {
         "left": beyond(x),
@@ -38,9 +41,8 @@ def spatial_chances(boxes: np.ndarray, phrases: Sequence[str]) -> dict[int, np.n
         "above": beyond(y),
         "below": beyond(-y),
         "near": near,
-        "beside": near * beyond(abs(x) - abs(y)),
+        "beside": near * beyond(x.abs() - y.abs()),
     }
-    kinds = (KINDS.get(stem(phrase)) for phrase in phrases)
-    return {
-        n: chances[kind] * ~np.eye(len(boxes), dtype=bool) for n, kind in enumerate(kinds) if kind
-    }
+    others = 1 - torch.eye(boxes.shape[0])
+    columns = (chances[kind] * others if kind else table[..., n] for n, kind in enumerate(kinds))
+    return torch.stack([*columns], dim=2)

@@ -49,13 +49,17 @@ class Names:
         return (trained | self.offered).nonzero()[:, 0]
 
     @cached_property
+    def _columns(self) -> Tensor:
+        return self.offered.nonzero()[:, 0]
+
+    @cached_property
     def _vectors(self) -> tuple[Tensor, Tensor]:
         return self.vectors[self.competing], self.vectors[self.offered]
 
     @cached_property
     def cosines(self) -> Tensor:
         """Of the competing names with the offered ones [K, P]. Only a name's own is 1."""
-        own = self.competing[:, None] == self.offered.nonzero()[:, 0]
+        own = self.competing[:, None] == self._columns
         return (self._vectors[0] @ self._vectors[1].T).clamp(max=1 - 1e-6).masked_fill(own, 1)
 
     @cached_property
@@ -93,9 +97,8 @@ class Names:
             scores = -(absent / self.fitted.boxed).expm1()
         else:
             scores = self._heirs(written)
-        beliefs = scores.new_zeros(len(scores), len(self.words))
-        beliefs[:, self.offered] = scores
-        return beliefs
+        beliefs = scores.new_zeros(scores.shape[0], len(self.words))
+        return beliefs.index_copy(1, self._columns, scores)
 
     def glimpsed(self, written: Tensor) -> dict[str, float]:
         """The names that are likeliest in one photo, offered or not, each at its best box."""

@@ -131,9 +131,8 @@ class EdgeScores:
     ) -> None:
         """`names` [V, T] starts with the network's own, and `labels` [N] are indices into it."""
         network, self.scorer, self.batch = scorer.network, scorer, batch
-        used, self.labels = labels.unique(return_inverse=True)
-        self.names = names[used]
-        self.fused = network.fuse(batch, self.names, self.labels, scorer.params.tde)
+        self.names, nodes = names[labels], torch.arange(labels.shape[0], device=labels.device)
+        self.fused = network.fuse(batch, self.names, nodes, scorer.params.tde)
         self.known = torch.where(labels < len(network.names), labels, -1)
 
     @cached_property
@@ -141,7 +140,7 @@ class EdgeScores:
         """Of each node's name [N, P] and of its region [N, P] with the predicates."""
         asked, network = self.scorer.asked * self.scorer.verbs[:, None], self.scorer.network
         regions = network.regions(self.batch, network.card.scene_columns)
-        return (self.names @ asked.T)[self.labels], regions @ asked.T
+        return self.names @ asked.T, regions @ asked.T
 
     def _classify(self, edges: Tensor) -> tuple[Tensor, Tensor]:
         """p(predicate | related) for the scorer's `vectors`, and log p(related)."""
@@ -167,7 +166,8 @@ class EdgeScores:
             self.scorer.refused, -torch.inf
         )
 
-    def _forward(self, edges: Tensor) -> Tensor:
+    def forwards(self, edges: Tensor) -> Tensor:
+        """`of`, but with the scorer's `reversed` phrases not yet reversed."""
         scorer = self.scorer
         if scorer.params.truth:
             return self._chances(self.evidence(edges))
@@ -192,10 +192,10 @@ class EdgeScores:
         return order[torch.searchsorted(keys, o * nodes + s)]
 
     def of(self, edges: Tensor) -> Tensor:
-        scores = self._forward(edges)
+        scores = self.forwards(edges)
         if self._opposites is None:
             return scores
-        return self._forward(self._opposites[edges]).where(self.scorer.reversed, scores)
+        return self.forwards(self._opposites[edges]).where(self.scorer.reversed, scores)
 
     def chunks(self) -> tuple[Tensor, ...]:
         """All edges, in parts whose scores fit in memory."""

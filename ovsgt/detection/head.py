@@ -112,7 +112,8 @@ class BoxHead(nn.Module):
         """A window's projected patches [g, g, D], by linear interpolation along each axis."""
         x = self.project(torch.cat([m.permute(1, 2, 0).float() for m in maps], dim=2))
         for axis in 1, 0:  # Each turn resamples the first dimension, and swaps it with the second.
-            places = torch.lerp(window[axis], window[axis + 2], self.steps) * len(x) - 0.5
-            gaps = places.clamp(0, len(x) - 1)[:, None] - torch.arange(len(x), device=x.device)
+            cells = x.shape[0]
+            places = torch.lerp(window[axis], window[axis + 2], self.steps) * cells - 0.5
+            gaps = places.clamp(0, cells - 1)[:, None] - torch.arange(cells, device=x.device)
             x = ((1 - gaps.abs()).relu() @ x.flatten(1)).unflatten(1, x.shape[1:]).transpose(0, 1)
         return x

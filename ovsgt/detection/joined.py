@@ -19,6 +19,7 @@ from ovsgt.runtime.code import logic_digest
 from ovsgt.runtime.device import autocast
 
 CANDIDATES = 1000  # Of the head's boxes. Suppression leaves enough of these.
+Found = tuple[Tensor, Tensor, Tensor]
 
 
 class JoinedSource(BoxSource):
@@ -51,24 +52,32 @@ class JoinedSource(BoxSource):
         return self.detector and self.detector.key(""), *own
 
     @torch.no_grad()
-    def find(self, output: Output) -> tuple[Tensor, Tensor, Tensor]:
+    def find(self, output: Output) -> Found:
         """The head's own boxes, which have no classes."""
         with autocast(self.backbone.params.precision, self.backbone.device):
             corners, logits = self.head.propose(output)
         order = logits.argsort(descending=True, stable=True)[:CANDIDATES]
         return corners[order].clamp(0, 1), logits[order].sigmoid(), torch.full_like(order, -1)
 
-    def look(self, photo: PhotoPass) -> tuple[Tensor, Tensor, Tensor]:
-        """The detector's sure boxes, then the head's that repeat no earlier box."""
-        detected = self.detector(photo) if self.detector else NONE
-        sure = detected.scores >= (self.head_params.sure_detection or 0)
-        parts = zip(detected, self.find(photo.through(self.backbone)), strict=True)
-        corners, scores, classes = (
-            torch.cat([torch.from_numpy(theirs[sure]), ours.cpu()]) for theirs, ours in parts
+    def look(self, photo: PhotoPass) -> Found:
+        own = self.find(photo.through(self.backbone))
+        corners, scores, classes = map(
+            torch.from_numpy, self.detector(photo) if self.detector else NONE
         )
-        kept = torch.arange(len(scores)) < int(sure.sum())  # Even two that overlap: two riders.
-        kept[nms(corners, -torch.arange(len(scores)).float(), self.head_params.nms_iou)] = True
-        return corners[kept][:MAX_QUERIES], scores[kept][:MAX_QUERIES], classes[kept][:MAX_QUERIES]
+        return self.merge((own[0].cpu(), own[1].cpu(), own[2].cpu()), (corners, scores, classes))
+
+    def merge(self, own: Found, detected: Found | None = None) -> Found:
+        """The detector's sure boxes, then the head's that repeat no earlier box."""
+        corners, scores, classes = own
+        kept = torch.zeros_like(scores, dtype=torch.bool)
+        if detected:
+            sure = detected[1] >= (self.head_params.sure_detection or 0)
+            parts = zip((*detected, sure), (*own, kept), strict=True)  # Even two sure riders stay.
+            corners, scores, classes, kept = (torch.cat([a[sure], b]) for a, b in parts)
+        ranks = -torch.arange(scores.shape[0]).float()
+        kept = kept.index_fill(0, nms(corners, ranks, self.head_params.nms_iou), True)
+        rows = (kept & (kept.cumsum(dim=0) <= MAX_QUERIES)).nonzero()[:, 0]
+        return corners[rows], scores[rows], classes[rows]
 
 
 def join(detector: BoxSource, trained: TrainedHead) -> BoxSource:

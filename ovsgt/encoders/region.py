@@ -36,6 +36,11 @@ class RegionEncoder(ABC):
     def describe(self, output: Output, boxes: Tensor) -> list[Tensor]:
         """Tensors [N, width] for boxes [N, 4], from one photo's output of the backbone."""
 
+    def rows(self, output: Output, boxes: Tensor) -> Tensor:
+        """`describe`'s tensors as they are stored [N, bytes]."""
+        blocks = zip(self.storage, self.describe(output, boxes), strict=True)
+        return torch.cat([block.pack(values.float()) for block, values in blocks], dim=1)
+
     @property
     def provenance(self) -> dict[str, Any]:
         storage = list(map(dataclasses.asdict, self.storage))
@@ -54,8 +59,6 @@ class RegionEncoder(ABC):
 
         def compute() -> Arrays:
             boxes = torch.tensor(corners, device=self.backbone.device)
-            values = self.describe(photo.through(self.backbone), boxes)
-            rows = [block.pack(v.float()) for block, v in zip(self.storage, values, strict=True)]
-            return {"rows": torch.cat(rows, dim=1).cpu().numpy()}
+            return {"rows": self.rows(photo.through(self.backbone), boxes).cpu().numpy()}
 
         return photo.fetch(lambda digest: self.key(digest, corners), compute)["rows"]

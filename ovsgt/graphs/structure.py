@@ -1,6 +1,7 @@
 """k-NN pruning (§3.3.1) and the Laplacian encoding (Eq. 4-6), for stacks of equal-sized graphs."""
 
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import numpy as np
 from scipy.linalg import lapack
@@ -8,6 +9,9 @@ from scipy.linalg import lapack
 from ovsgt.core import ragged
 from ovsgt.core.boxes import area, centres, intersection, iou
 from ovsgt.core.params import Count, Natural, Share, Weight, params
+
+if TYPE_CHECKING:
+    from torch import Tensor
 
 STACK_CELLS = 100_000  # Pairs handled at once: few enough to stay in the processor's cache.
 
@@ -30,10 +34,11 @@ class Structure:
     eigenvectors: np.ndarray  # [N, m]
 
 
-def distinct(boxes: np.ndarray, most_iou: float) -> np.ndarray:
+def distinct[Array: (np.ndarray, Tensor)](boxes: Array, most_iou: float) -> Array:
     """Which detections [Q, 4], the most confident first, are no near-copy of an earlier one."""
-    repeats = np.tril(iou(boxes[:, None], boxes) > most_iou, -1)
-    return np.logical_not(repeats.any(axis=1))
+    alike = iou(boxes[:, None], boxes) > most_iou
+    places = (boxes[:, 0] == boxes[:, 0]).cumsum(0)  # 1 to Q, in the boxes' own library.
+    return (alike & (places < places[:, None])).sum(1) == 0
 
 
 def distances(boxes: np.ndarray, sizes: np.ndarray) -> np.ndarray:

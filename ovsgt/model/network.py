@@ -97,7 +97,7 @@ class Network(nn.Module):
 
     def regions(self, batch: Batch, columns: int | None) -> Tensor:
         """The boxes as unit vectors [N, T] in the text's space; 0 without a photo or `columns`."""
-        regions = self.names.new_zeros(len(batch.boxes), self.card.text_width)
+        regions = self.names.new_zeros(batch.boxes.shape[0], self.card.text_width)
         if columns is None:
             return regions
         centred = self.visual(batch.features) - self.namer.appearance.mean

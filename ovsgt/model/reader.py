@@ -50,7 +50,7 @@ class Reader(nn.Module):
         """Graphs are padded to n nodes: at this width, that is faster than going edge by edge."""
         graphs, nodes = len(batch.offsets) - 1, torch.arange(x.shape[0], device=x.device)
         n = int(batch.offsets.diff().max()) if graphs > 1 else x.shape[0]
-        graph = torch.searchsorted(batch.offsets, nodes, right=True) - 1
+        graph = (nodes[:, None] >= batch.offsets[1:]).sum(dim=1)
         index = nodes - batch.offsets[graph]
         slots = graph * n + index
         projected = self.project(x)

@@ -83,7 +83,7 @@ class FrozenModels:
     def passes(self, photos: Sequence[Image.Image]) -> list[PhotoPass]:
         """Take photos through every backbone, those of one shape together."""
         passes = list(map(photo_pass, photos))
-        for backbone in dict.fromkeys(part.backbone for part in self._parts):
+        for backbone in self.backbones:
             shapes = defaultdict(list)
             for photo, passing in zip(photos, passes, strict=True):
                 pixels = backbone.resize(photo)
@@ -95,8 +95,9 @@ class FrozenModels:
         return passes
 
     @property
-    def _parts(self) -> list[BoxSource | RegionEncoder]:
-        return [*self.source.parts, *self.encoders]
+    def backbones(self) -> list[Backbone]:
+        parts: list[BoxSource | RegionEncoder] = [*self.source.parts, *self.encoders]
+        return list(dict.fromkeys(part.backbone for part in parts))
 
     def given(self, photo: Image.Image | None, scene: Scenes, passing: PhotoPass | None) -> Nodes:
         """The graph of one image's given boxes."""
