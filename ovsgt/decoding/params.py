@@ -50,7 +50,8 @@ class DecodingParams(ChoiceParams):
             same_name_iou=0.3,
             same_box_iou=0.6,
             piece_share=0.65,
+            holder_share=0.7,
             sure_detection=0.85,
-            vote_iou=1,
+            vote_iou=0.4,
             min_score=self.shown_score,
         )

@@ -78,7 +78,9 @@ class Find(Step):
             beliefs, names.offered, confidence, classes, self.params
         )
         chosen = select(self.params, boxes, labels, scores, sure)
-        moved = vote(boxes[chosen], boxes, beliefs.T[labels[chosen]], self.params.vote_iou)
+        moved = vote(
+            boxes[chosen], sure[chosen], boxes, beliefs.T[labels[chosen]], self.params.vote_iou
+        )
         maps = (part.float() for backbone in self.read for part in outputs[backbone])
         return moved, self.numbers[labels[chosen]], scores[chosen], *maps
 

@@ -24,6 +24,7 @@ class ChoiceParams:
     same_name_iou: Share = 0.3  # Two boxes of one name that overlap more are one object.
     same_box_iou: Share = 1  # So are these, whatever their names.
     piece_share: Share = 1  # A box that lies further inside a better namesake is a piece of it.
+    holder_share: Share = 1  # One that holds more of a better namesake is a loose copy of it.
     sure_detection: Share | None = None  # From this confidence on, the box source is believed.
     vote_iou: Share = 0.4  # Boxes that overlap a chosen one more have a say in its corners.
 
@@ -58,7 +59,8 @@ def choose(
         some = (x[start:stop] for x in (labels, scores, sure))
         chosen.append(kept := start + select(params, boxes[rows[start:stop]], *some))
         support = beliefs[first:last, labels[kept]].T
-        corners.append(vote(boxes[rows[kept]], boxes[first:last], support, params.vote_iou))
+        own, others = boxes[rows[kept]], boxes[first:last]
+        corners.append(vote(own, sure[kept], others, support, params.vote_iou))
     rows, labels, scores = (x[torch.cat(chosen)] for x in (rows, labels, scores))
     offsets = ragged.to_offsets([*map(len, chosen)])
     if graph.k:  # It counts boxes, and each may now stand under several names.
@@ -67,9 +69,12 @@ def choose(
     return Choice(moved, labels, scores)
 
 
-def vote(chosen: Tensor, boxes: Tensor, support: Tensor, least_iou: float) -> Tensor:
-    """Move boxes [n, 4] to the mean of those [N, 4] near them, by `support` [n, N] for the name."""
-    weights = support * (iou(chosen[:, None], boxes) > least_iou)
+def vote(chosen: Tensor, sure: Tensor, boxes: Tensor, support: Tensor, least_iou: float) -> Tensor:
+    """Move boxes [n, 4] to the mean of those [N, 4] near them, by `support` [n, N] for the name.
+
+    A `sure` [n] one stays.
+    """
+    weights = support * (iou(chosen[:, None], boxes) > least_iou) * ~sure[:, None]
     total = weights.sum(dim=1, keepdim=True)
     return torch.where(total > 0, weights @ boxes / total, chosen)
 
@@ -117,7 +122,8 @@ def select(
     )
     left = suppress(suppress(likely, apart, params.same_name_iou), 0, params.same_box_iou)
     left = left | (sure & likely)
-    inside = intersection(boxes[:, None], boxes) > params.piece_share * area(boxes)[:, None]
+    shared, areas = intersection(boxes[:, None], boxes), area(boxes)
+    inside = (shared > params.piece_share * areas[:, None]) | (shared > params.holder_share * areas)
     piece = (inside & namesakes & left & (places < places[:, None])).any(dim=1)
     left = left & (sure | ~piece)
     return order[left & (left.cumsum(dim=0) <= params.max_objects)]

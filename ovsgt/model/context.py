@@ -2,6 +2,7 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 from ovsgt.graphs.batch import Batch
 from ovsgt.model import geometry
@@ -27,12 +28,16 @@ class Context(nn.Module):
         )
         self.classify = nn.Sequential(nn.Linear(2 * width, 256), nn.ReLU(), nn.Linear(256, names))
 
-    def forward(self, batch: Batch, beliefs: Tensor, real: Tensor, names: Tensor) -> Tensor:
-        """Logits [N, V], from `beliefs` [N, V] over the names with embeddings [V, T].
+    def meanings(self, names: Tensor) -> Tensor:
+        """What the names with embeddings [V, T] tell a neighbour [V, D]."""
+        return F.linear(names, 5 * self.names.weight, self.names.bias)
+
+    def forward(self, batch: Batch, beliefs: Tensor, real: Tensor, meanings: Tensor) -> Tensor:
+        """Logits [N, V], from `beliefs` [N, V] over the names with these `meanings`.
 
         A neighbour counts by the probability [N] that it is a `real` object.
         """
-        told = gather(beliefs @ self.names(5 * names), batch.objects)
+        told = gather(beliefs @ meanings, batch.objects)
         trust = gather(real, batch.objects)[:, None]
         messages = (
             self.message(self.layout(geometry.edge_features(batch, geometry.RICH)) + told) * trust

@@ -96,8 +96,9 @@ class Namer(nn.Module):
     ) -> Tensor:
         """Of the trained names [N, V]. A neighbour counts by the chance [N] that it is `real`."""
         logits = alone = fitted.appearance * evidence.likelihood + self.prior
+        meanings = self.context.meanings(names)
         for _ in range(self.rounds):
-            context = self.context(batch, logits.softmax(dim=1), real, names)
+            context = self.context(batch, logits.softmax(dim=1), real, meanings)
             logits = alone + fitted.context * (context - self.prior)
         return logits
 

@@ -39,6 +39,7 @@ def _matches(kind: meanings.Kind, asked: str, distinct: Sequence[str]) -> np.nda
     plain = [asked, *map(words.normalise, distinct)]
     vectors = meanings.vectors(kind, plain)
     matches = (1 + np.tanh((vectors[1:] @ vectors[0] - HALF_MATCH) / SOFTNESS / 2)) / 2
+    matches[[word == asked for word in plain[1:]]] = 1
     if kind == "predicates":
         forms = np.array([(grammar.is_negated(p), grammar.is_passive(p)) for p in plain])
         matches[[grammar.stem(p) == grammar.stem(asked) for p in plain[1:]]] = 1

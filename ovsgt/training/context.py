@@ -41,7 +41,7 @@ class ContextObjective(Objective):
 
     def forward(self, batch: Batch, labels: Tensor) -> tuple[Tensor, Tensor]:
         beliefs = self.names.new_zeros(len(labels), len(self.names)).scatter_(1, labels[:, None], 1)
-        logits = self.context(batch, beliefs, batch.confidence, self.names)
+        logits = self.context(batch, beliefs, batch.confidence, self.context.meanings(self.names))
         return F.cross_entropy(logits, labels, reduction="sum")[None], logits.new_full(
             [1], len(labels)
         )
