@@ -1,12 +1,16 @@
 """`python -m benchmarks --help`. Run one benchmark at a time, on an otherwise idle machine."""
 
 import json
+import runpy
+import secrets
 import shutil
 import tempfile
 import time
 import timeit
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import typer
@@ -26,6 +30,12 @@ app = typer.Typer(add_completion=False, rich_markup_mode=None, no_args_is_help=T
 def _some_photos(folder: Path, count: int) -> list[Path]:
     photos = sorted(path for path in folder.iterdir() if path.suffix.lower() in SUFFIXES)
     return photos[:: max(len(photos) // count, 1)][:count]
+
+
+def _each(job: Callable[[Any], object], items: list[Any]) -> float:
+    """Milliseconds an item, once warm."""
+    job(items[0])
+    return 1000 * seconds(lambda: list(map(job, items))) / len(items)
 
 
 def _generated_detections(folder: Path, queries: int = 100) -> None:
@@ -135,19 +145,14 @@ def predict(photos: Path, count: int = 20) -> None:
 
     paths, model = _some_photos(photos, count), ovsgt.load()
 
-    def each(job, items):
-        """Milliseconds an item, once warm."""
-        job(items[0])
-        return 1000 * timeit.timeit(lambda: list(map(job, items)), number=1) / len(items)
-
-    plain, ours = each(PlainDetector(), paths), each(model.predict, paths)
+    plain, ours = _each(PlainDetector(), paths), _each(model.predict, paths)
     report("transformers' DETR alone", f"{plain:.0f} ms")
     report("model.predict", f"{ours:.0f} ms, {plain / ours:.1f}×")
     report("… as one list", f"{1000 * seconds(partial(model.predict, paths)) / len(paths):.0f} ms")
     ask = partial(model.ask, subject="person", predicate="wearing", object="hat")
-    report("model.ask", f"{each(ask, paths):.0f} ms")
+    report("model.ask", f"{_each(ask, paths):.0f} ms")
     images = list(map(read_photo, paths))
-    detector = each(lambda image: model.frozen.detect(image, None), images)
+    detector = _each(lambda image: model.frozen.detect(image, None), images)
     report("our detector and encoder", f"{detector:.0f} ms")
     found = {id(image): model.frozen.detect(image, None) for image in images}
     model.frozen.detect = lambda image, _: found[id(image)]
@@ -157,16 +162,33 @@ def predict(photos: Path, count: int = 20) -> None:
     )
     many = (*model.predicates, *(f"phrase {n}" for n in range(5000 - len(model.predicates))))
     for label, request in ("shipped words", Request()), ("5,000 words", Request(predicates=many)):
-        after = each(lambda image, r=request: model.graph("", image, None, r), images)
+        after = _each(lambda image, r=request: model.graph("", image, None, r), images)
         report(f"after the detector, {label}", f"{after:.0f} ms, {after / detector:.0%} of it")
     with tempfile.TemporaryDirectory() as name:
         folder, paths = Path(name), [path.resolve() for path in paths]
         report("ovsgt --help", f"{python(folder, 'ovsgt', '--help').seconds:.2f} s")
         report("ovsgt predict, one photo", python(folder, "ovsgt", "predict", paths[0]))
+        words = ", ".join(f"phrase {secrets.token_hex(3)}" for _ in range(12))
+        report(
+            "… with 12 new words",
+            python(folder, "ovsgt", "predict", paths[0], f"--predicates={words}"),
+        )
         for label in f"{len(paths)} photos with --out", "the same again":
             report(
                 f"ovsgt predict, {label}", python(folder, "ovsgt", "predict", *paths, "--out=out")
             )
+
+
+@app.command()
+def exported(folder: Path, photos: Path, count: int = 20) -> None:
+    """The FOLDER of `ovsgt export` on real PHOTOS, beside transformers' DETR alone."""
+    from benchmarks.plain_detect import PlainDetector
+
+    paths = [path.resolve() for path in _some_photos(photos, count)]
+    report("one photo from cold", python(folder, "predict", paths[0]))
+    plain = _each(PlainDetector(), paths)
+    ours = _each(runpy.run_path(str(folder / "predict.py"))["predict"], paths)
+    report("warm", f"{ours:.0f} ms, {plain / ours:.1f}× as fast as DETR's {plain:.0f} ms")
 
 
 @app.command()

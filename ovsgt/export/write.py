@@ -44,7 +44,7 @@ def _save(
     module: nn.Module, example: dict[str, Any], shapes: Any, path: Path, **names: Any
 ) -> None:
     module(**example)  # What depends on the vocabulary alone is computed now, and not traced.
-    for library in "torch.onnx", "onnxscript":
+    for library in "torch.onnx", "onnxscript", "onnx_ir":
         logging.getLogger(library).setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):  # They are for the authors of torch.
         program = torch.onnx.export(
