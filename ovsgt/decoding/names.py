@@ -74,8 +74,8 @@ class Names:
     @cached_property
     def _kin(self) -> Tensor:
         """How far each competing name is a far commoner word for each offered one [K, P]."""
-        prior = self.network.namer.prior
-        prior = torch.cat([prior, prior.mean().expand(len(self.competing) - len(prior))])
+        own = self.network.namer.prior
+        prior = torch.cat([own, own.mean().expand(len(self.competing) - len(own))])
         commoner = prior[:, None] > prior[self.offered[self.competing]] + math.log(10)
         return likeness(self.cosines, KIN).exp() * commoner
 

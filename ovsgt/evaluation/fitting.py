@@ -65,7 +65,7 @@ def fit(cases: Cases, cosines: Tensor, trained: list[str], as_new: Sequence[View
 
     def loss() -> Tensor:
         optimiser.zero_grad()
-        total = CAUTION * sum(move.square().sum() for move in moves)
+        total = CAUTION * torch.cat([move.flatten() for move in moves]).square().sum()
         for n, view in enumerate(views):
             logits = judge(view)(view.evidence, view.total) + (moves[2] if n else 0)
             total = total + F.binary_cross_entropy_with_logits(

@@ -65,8 +65,9 @@ class Find(Step):
     def forward(self, size: Tensor, pixels: list[Tensor]) -> tuple[Tensor, ...]:
         outputs, graph, names = self.outputs(pixels), self.network.card.graph, self.names
         found = [part.find(outputs[part.backbone]) for part in self.source.parts]
-        is_joined = isinstance(self.source, JoinedSource)
-        corners, confidence, classes = self.source.merge(*found[::-1]) if is_joined else found[0]
+        if isinstance(self.source, JoinedSource):
+            found = [self.source.merge(*found[::-1])]
+        corners, confidence, classes = found[0]
         boxes = corners * size.repeat(2)
         kept = distinct(boxes, graph.duplicate_iou).nonzero()[:, 0]
         torch._check(kept.shape[0] > 0)
