@@ -16,8 +16,8 @@ from tests.helpers import DEMO, REPOSITORY
 
 
 @pytest.fixture(autouse=True)
-def inputs(trained, tmp_path, monkeypatch):
-    monkeypatch.setattr("ovsgt.prediction.model.SHIPPED", trained.folder / "model")
+def inputs(headed, tmp_path, monkeypatch):
+    monkeypatch.setattr("ovsgt.prediction.model.SHIPPED", headed.folder / "model")
     monkeypatch.chdir(tmp_path)
     for folder in "photos", "labels":
         Path(folder).mkdir()

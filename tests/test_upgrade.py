@@ -26,7 +26,7 @@ def unordered(path):
 
 
 def texts(folder):
-    return {p: p.read_text() for p in (*folder.glob("*.yaml"), *folder.glob("presets/*"))}
+    return {p: p.read_text() for p in (*folder.glob("*.yaml"), *folder.glob("presets/*.txt"))}
 
 
 @pytest.fixture
