@@ -13,9 +13,9 @@ from benchmarks.harness import python, report, seconds
 from ovsgt.data import label_studio
 from ovsgt.data.formats import coco, jsonl
 from ovsgt.data.formats.records import Object, Record, Relation
+from ovsgt.prediction import glimpses
 from ovsgt.prediction.box_files import read_boxes
 from ovsgt.prediction.folders import find_photos
-from ovsgt.prediction.ledger import GLIMPSED
 from ovsgt.prediction.meanings import SHIPPED
 from ovsgt.runtime import files
 from ovsgt.viz.page import render_page
@@ -93,7 +93,7 @@ def _search(folder: Path, records: list[Record]) -> None:
         [card["names"][n] for n in random.integers(len(card["names"]), size=80)] for _ in records
     )
     glimpsed = {r.image: dict.fromkeys(some, 0.1) for r, some in zip(records, names, strict=True)}
-    files.write_json(folder / GLIMPSED, glimpsed)
+    files.save(folder / glimpses.FILE, glimpses.Glimpses.of(glimpsed))
     report("ovsgt search", python(folder, "ovsgt", "search", ".", "dog, on, sofa"))
 
 

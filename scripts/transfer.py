@@ -27,6 +27,7 @@ from ovsgt.data.photo_list import list_photos
 from ovsgt.data.photos import read_photo
 from ovsgt.detection.passes import PhotoPass
 from ovsgt.evaluation import metrics, truth
+from ovsgt.prediction.glimpses import Glimpses
 from ovsgt.prediction.request import Request
 from ovsgt.prediction.samples import read_split
 from ovsgt.prediction.searching import Index
@@ -134,7 +135,9 @@ def search_photos(folder: Path, root: Path, split: Split = "test") -> None:
     captions = np.stack(
         model.vocabulary.words.embed([*map(" ".join, queries)], ["a photo of a {}"])
     )
-    index = Index([g.to_record() for g in graphs], {g.image: g.glimpsed for g in graphs})
+    index = Index(
+        [g.to_record() for g in graphs], Glimpses.of({g.image: g.glimpsed for g in graphs})
+    )
     for title, scores in {
         "ovsgt search": np.stack([index.rank(*query) for query in queries], axis=1),
         "whole photo": F.normalize(torch.stack(vectors)).numpy() @ captions.T,

@@ -10,6 +10,8 @@ from typer.testing import CliRunner
 import ovsgt
 from ovsgt.cli import app
 from ovsgt.data.formats.records import Object, Relation
+from ovsgt.prediction import glimpses
+from ovsgt.runtime import files
 from tests.helpers import random_boxes, read_lines, write_lines
 from tests.test_predict import LAYOUT, PHOTO
 
@@ -126,8 +128,8 @@ def test_the_boxes_alone_decide_spatial_phrases(model):
 
 
 def test_search_finds_what_was_only_glimpsed(run):
-    (run / ".cache").mkdir()
-    (run / ".cache/glimpsed.json").write_text('{"horse": {"couch": 0.1, "zebra": 0.001}}')
+    seen = {"horse": {"couch": 0.1, "zebra": 0.001}, "gone": {"zebra": 0.9}}
+    files.save(run / glimpses.FILE, glimpses.Glimpses.of(seen))
     assert [hit.graph.image for hit in ovsgt.search(run, "sofa")][-1] == "horse"
     assert not ovsgt.search(run, "zebra")
 

@@ -21,7 +21,6 @@ from ovsgt.viz.page import read_page
 
 CACHE, PAGE = ".cache", "index.html"
 JOURNAL = Path(CACHE, "journal.jsonl")
-GLIMPSED = Path(CACHE, "glimpsed.json")  # By image, apart from the journal so as to load fast.
 
 
 class Entry(msgspec.Struct):

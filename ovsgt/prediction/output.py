@@ -6,16 +6,15 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
-import msgspec
 from filelock import FileLock, Timeout
 from PIL import Image
 
 from ovsgt.core.errors import InputError
 from ovsgt.data.formats import coco, jsonl
 from ovsgt.data.formats.records import Record
-from ovsgt.prediction import pictures
+from ovsgt.prediction import glimpses, pictures
 from ovsgt.prediction.folders import Photo, common_root
-from ovsgt.prediction.ledger import CACHE, GLIMPSED, PAGE, Entry, Ledger, shown
+from ovsgt.prediction.ledger import CACHE, PAGE, Entry, Ledger, shown
 from ovsgt.prediction.seals import is_sealed, sealed
 from ovsgt.runtime import files
 from ovsgt.runtime.cache import Cache
@@ -95,7 +94,7 @@ class Output:
         by_stem = self.ledger.records()
         records = list(by_stem.values())
         glimpsed = {entry.record.image: entry.glimpsed for entry in self.ledger.entries.values()}
-        files.write_bytes(self.folder / GLIMPSED, msgspec.json.encode(glimpsed))
+        files.save(self.folder / glimpses.FILE, glimpses.Glimpses.of(glimpsed))
         contents = {GRAPHS: jsonl.encode(records)}
         if with_coco or (self.folder / coco.FILE).exists():
             contents[coco.FILE] = coco.encode(records)

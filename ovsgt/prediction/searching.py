@@ -2,19 +2,19 @@
 
 import os
 import shutil
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from ovsgt.core import grammar, ragged, words
 from ovsgt.core.errors import InputError
 from ovsgt.data.formats import jsonl
-from ovsgt.data.formats.records import Object, Record, Relation, read_json
-from ovsgt.prediction import meanings, pictures
-from ovsgt.prediction.ledger import GLIMPSED, PAGE, shown
+from ovsgt.data.formats.records import Object, Record, Relation
+from ovsgt.prediction import glimpses, meanings, pictures
+from ovsgt.prediction.glimpses import Glimpses
+from ovsgt.prediction.ledger import PAGE, shown
 from ovsgt.prediction.output import GRAPHS
 from ovsgt.runtime import files
 from ovsgt.viz.page import render_page
@@ -42,7 +42,8 @@ def _matches(kind: meanings.Kind, asked: str, distinct: Sequence[str]) -> np.nda
     matches[[word == asked for word in plain[1:]]] = 1
     if kind == "predicates":
         forms = np.array([(grammar.is_negated(p), grammar.is_passive(p)) for p in plain])
-        matches[[grammar.stem(p) == grammar.stem(asked) for p in plain[1:]]] = 1
+        for n in np.flatnonzero(vectors[1:] @ vectors[0] > 0.5):  # Stemming all would be slow.
+            matches[n] = 1 if grammar.stem(plain[n + 1]) == grammar.stem(asked) else matches[n]
         matches *= (forms[1:] == forms[0]).all(axis=1)
     return matches * (matches >= LEAST_MATCH)
 
@@ -59,13 +60,14 @@ def _score(item: Object | Relation) -> float:
 class Index:
     """The names and relations of many records, end to end."""
 
-    def __init__(self, records: Sequence[Record], glimpsed: Mapping[str, dict[str, float]]) -> None:
+    def __init__(self, records: Sequence[Record], glimpsed: Glimpses) -> None:
         """A record whose image has `glimpsed` names goes by those, and else by its objects."""
-        seen = [
-            glimpsed.get(r.image)
-            or {x.label or "object": _score(x) for x in sorted(r.objects, key=_score)}
+        images, covered = [r.image for r in records], set(glimpsed.images)
+        shown = {
+            r.image: {x.label or "object": _score(x) for x in sorted(r.objects, key=_score)}
             for r in records
-        ]
+            if r.image not in covered
+        }
         related = [(r.objects, relation) for r in records for relation in r.relations]
         if not all(
             0 <= end < len(objects) for objects, r in related for end in (r.subject, r.object)
@@ -76,12 +78,15 @@ class Index:
             for objects, r in related
             for end in (r.subject, r.object)
         ]
-        self.names, labels = _numbered([*ends, *chain.from_iterable(seen)])
-        self.ends, self.seen = labels[: len(ends)].reshape(-1, 2).T, labels[len(ends) :]
-        self.certainties = np.fromiter(chain.from_iterable(map(dict.values, seen)), float)
+        parts = glimpsed, Glimpses.of(shown)
+        self.names, labels = _numbered([*ends, *parts[0].names, *parts[1].names])
+        self.ends = labels[: len(ends)].reshape(-1, 2).T
+        self.seen = np.concatenate([words.lookup(p.names, self.names)[p.labels] for p in parts])
+        photos = [words.lookup(p.images, images)[ragged.owners(p.offsets)] for p in parts]
+        self.seen_in = np.concatenate(photos)  # -1 for one that the graphs no longer list.
+        self.certainties = np.concatenate([p.chances for p in parts]) * (self.seen_in >= 0)
         self.predicates, self.verbs = _numbered([r.predicate for _, r in related])
         self.scores, self.size = np.array([_score(r) for _, r in related]), len(records)
-        self.seen_in = ragged.owners(ragged.to_offsets([*map(len, seen)]))
         self.related_in = ragged.owners(ragged.to_offsets([len(r.relations) for r in records]))
 
     def _best(self, photos: np.ndarray, values: np.ndarray) -> np.ndarray:
@@ -120,7 +125,8 @@ def search(out: str | os.PathLike[str], query: str, *, top: int | None = 20) -> 
     if not (path := Path(out, GRAPHS)).is_file():
         raise InputError(f"{out}: no {GRAPHS} there; name the --out folder of `ovsgt predict`")
     records = list(jsonl.read_records(path))
-    glimpsed = read_json(kept, Any) if (kept := Path(out, GLIMPSED)).is_file() else {}
+    kept = Path(out, glimpses.FILE)
+    glimpsed = files.load(kept, Glimpses) if kept.is_file() else Glimpses.of({})
     scores = Index(records, glimpsed).rank(*[*parts, "", ""][:3])
     best = np.argsort(-scores, kind="stable")[:top]
     return [Hit(float(scores[n]), SceneGraph.from_record(records[n])) for n in best if scores[n]]
