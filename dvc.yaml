@@ -268,6 +268,7 @@ stages:
       - ovsgt/model/reader.py
       - ovsgt/model/transformer.py
       - ovsgt/model/unimp.py
+      - ovsgt/project/curves.py
       - ovsgt/project/params.py
       - ovsgt/runtime/backbone.py
       - ovsgt/runtime/cache.py
@@ -296,6 +297,7 @@ stages:
       - data/model/seen.npy
     plots:
       - metrics/training.csv: {cache: false, title: Training loss, x: epoch, y: loss}
+      - metrics/live/plots: {cache: false, x: step, x_label: epoch}  # Written as training goes on.
 
   evaluate:
     desc: Calibrate the model, and score it and the frequency baseline on validation and test.
@@ -356,6 +358,7 @@ stages:
       - ovsgt/encoders/word_cache.py
       - ovsgt/evaluation/baseline.py
       - ovsgt/evaluation/calibration.py
+      - ovsgt/evaluation/causes.py
       - ovsgt/evaluation/ceilings.py
       - ovsgt/evaluation/export.py
       - ovsgt/evaluation/fitting.py
@@ -363,6 +366,7 @@ stages:
       - ovsgt/evaluation/labels.py
       - ovsgt/evaluation/loop.py
       - ovsgt/evaluation/metrics.py
+      - ovsgt/evaluation/outcomes.py
       - ovsgt/evaluation/report.py
       - ovsgt/evaluation/run.py
       - ovsgt/evaluation/tasks.py
@@ -404,6 +408,7 @@ stages:
       - data/export
       - metrics/confusions.csv: {cache: false}
       - metrics/full.json: {cache: false}
+      - metrics/outcomes.npz: {cache: false}
       - metrics/predicates.csv: {cache: false}
     metrics:
       - metrics/recall.json: {cache: false}

@@ -6,6 +6,7 @@ data:
   missing_photos: error           # Or allow: such images train from names and boxes alone.
   carved_share: 0.1               # Of train, at most 5,000 images, for a split that the data lacks.
   split_seed: 0
+  max_images: null                # Keep N of each split, for a quick try; null keeps all.
   max_names: null                 # Keep the N most frequent in train; null keeps all.
   max_predicates: null
   min_uses: null                  # Leave out rarer words. null is 10 for raw Visual Genome, else 0.

@@ -75,7 +75,7 @@ def recall(
             labels = scene.with_vocabulary(names.words, []).labels
             objects = decoder.given(model.frozen.given(photo, scene, passing), labels, names)
         guess = replace(
-            decoder.relate(objects, names, request.top).fill(scene),
+            decoder.relate(objects, decoder.scores(objects, names), request.top).fill(scene),
             box_offsets=objects.nodes.offsets,
             boxes=objects.nodes.boxes,
             labels=objects.labels.cpu().numpy(),

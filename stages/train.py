@@ -1,5 +1,6 @@
 """Graphs and text embeddings → a model folder."""
 
+from contextlib import nullcontext
 from pathlib import Path
 
 import pandas as pd
@@ -11,6 +12,7 @@ from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.model.folder import save_network
 from ovsgt.model.transformer import ModelParams
+from ovsgt.project.curves import curves
 from ovsgt.runtime import files
 from ovsgt.runtime.distributed import launch
 from ovsgt.training.losses import LossParams
@@ -43,8 +45,8 @@ def read_recipe() -> Recipe:
 
 def save(trained: Trained, half: bool) -> None:
     save_network(trained.network, trained.trained_on, MODEL, half)
-    curves = pd.DataFrame(trained.history).round(4).to_csv(index=False, lineterminator="\n")
-    files.write_text(METRICS / "training.csv", curves)
+    table = pd.DataFrame(trained.history).round(4).to_csv(index=False, lineterminator="\n")
+    files.write_text(METRICS / "training.csv", table)
     print(f"Kept epoch {trained.epoch}, the best on validation")
 
 
@@ -59,8 +61,10 @@ if __name__ == "__main__":
             start = sorted(Path(recipe.train.init).glob("model.*"))
             inputs = ANNOTATIONS, PHOTOS, BOX_HEAD, DETECTIONS, GRAPHS, TEXT, *start
             key = fingerprint([recipe, dataset.stored.digest], *inputs)
-            with scratch("train", key, dist.is_main) as folder:
+            live = curves() if dist.is_main else nullcontext()
+            with scratch("train", key, dist.is_main) as folder, live as log:
                 head = TrainedHead.load(BOX_HEAD)
-                trained = train(dataset, text, head, recipe, dist=dist, scratch=folder)
-                if dist.is_main:
+                trained = train(dataset, text, head, recipe, dist=dist, scratch=folder, log=log)
+                if log:
+                    log(trained.history)  # A run that resumed at its very end had no epoch.
                     save(trained, recipe.train.store_half)

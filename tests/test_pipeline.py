@@ -197,7 +197,7 @@ def test_the_manual_s_four_extensions_work_and_break_no_stored_model(
 
 def test_plots_and_the_gallery_are_drawn(origin):
     shown = json.loads(run(origin, "dvc", "plots", "show", "--json").stdout)
-    assert "errors" not in shown and len(shown["data"]) == 4 + 8
+    assert "errors" not in shown and len(shown["data"]) == 4 + 7 + 8
     rows = pd.read_csv(origin / "metrics" / "confusions.csv")
     assert rows.groupby("truth")["percent"].sum().tolist() == pytest.approx(
         [100] * rows["truth"].nunique(), abs=0.1

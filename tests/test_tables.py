@@ -1,13 +1,17 @@
 import csv
 import json
 import os
+import re
 import shutil
 import sys
+from dataclasses import replace
 
+import numpy as np
 import pytest
 import yaml
 
 from ovsgt.core.errors import InputError
+from ovsgt.evaluation.outcomes import Outcomes
 from ovsgt.project.init import init
 from ovsgt.project.tables import layout
 from ovsgt.project.tables.printed import COLUMNS, PRINTED
@@ -98,6 +102,13 @@ def write(*overrides, table="1"):
         models = {"detector": {"model": "/models/ours"}, "text": {"model": "maker/clip"}}
         models["box_head"] = {"model": "maker/vit"} if run.params["box_head.enabled"] else None
         held_out = ["on"] if run.params["train.holdout"] else []
+        relations, found = np.zeros(40, int), np.arange(40) < value
+        ranks = np.where(found, 0, 100)[:, None].repeat(2, axis=1)
+        model = Outcomes(
+            images=[""] * 40, predicates=["on"], offsets=np.arange(41), true=relations, ranks=ranks
+        )
+        kinds = {"model": model, "frequency": replace(model, ranks=ranks * 0 + 100)}
+        models["outcomes"] = {f"test.predcls.{kind}": part for kind, part in kinds.items()}
         return models | {"precision": "fp32", "held_out": held_out, "test": tasks}
 
     plan = Plan([table], overrides, 1)
@@ -169,6 +180,16 @@ def test_each_format_gives_the_mean_the_spread_and_the_protocol(here):
     assert found["as printed in the paper, on Visual Genome", "Zero-shot"] == "6.80"
 
 
+def test_intervals_over_images_stand_apart_from_the_spread_over_seeds(here):
+    path = write(table="results")
+    heading = "standard protocol, less the row Our defaults"
+    rows = csv.DictReader(path.with_suffix(".csv").read_text().splitlines())
+    (row,) = (row for row in rows if row["protocol"] == heading)
+    assert (row["row"], row["R@50"], row["R@50 sd"]) == ("Frequency baseline", "-50.00", "")
+    assert -65 < float(row["R@50 low"]) < -55 and -45 < float(row["R@50 high"]) < -35
+    assert re.search(r"-50\.0 \[-\d\d\.\d, -\d\d\.\d\]", path.read_text().split(heading)[1])
+
+
 def test_tables_detect_once_go_on_after_a_failure_and_leave_the_workspace(
     tmp_path, tiny_detr, tiny_clip
 ):
@@ -209,6 +230,12 @@ def test_tables_detect_once_go_on_after_a_failure_and_leave_the_workspace(
         [float(a["R@50"]), float(b["R@50"])], abs=0.006
     )
     assert b["experiments"] in run(tmp_path, "dvc", "exp", "show", "--csv").stdout
+    ours = sys.executable, "-m", "ovsgt"
+    compared = run(tmp_path, *ours, "compare", a["experiments"], b["experiments"], "--json").stdout
+    recall = json.loads(compared)["PredCls, test"]["metrics"]["R@50"]
+    assert recall["difference"] == pytest.approx(figures["new"] - figures["old"], abs=1e-3)
+    listed = run(tmp_path, *ours, "experiments", COLUMNS="200").stdout
+    assert re.search(rf"{a['experiments']} .* / .*graph\.k=5", listed) and len(listed) < 3000
     command = "dvc", "plots", "diff", a["experiments"], b["experiments"], "--json"
     (plot,) = json.loads(run(tmp_path, *command).stdout)["data"]["Validation PredCls confusions"]
     assert len(plot["revisions"]) == 2

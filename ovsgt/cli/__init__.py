@@ -5,6 +5,7 @@ import sys
 import typer
 
 from ovsgt.cli import (
+    analysis,
     download,
     export,
     fetch,
@@ -39,6 +40,9 @@ for command in (
     fetch.fetch,
     download.download,
     project.tables,
+    analysis.experiments,
+    analysis.compare,
+    analysis.explain,
     project.finetune,
     score.score,
     label_studio.to_label_studio,

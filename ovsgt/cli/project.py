@@ -36,11 +36,12 @@ def tables(
     dry: Annotated[bool, typer.Option("--dry", help="Only list the experiments.")] = False,
 ) -> None:
     """Run the rows of tables.yaml as DVC experiments, and write the paper's tables."""
+    from ovsgt.project import history
     from ovsgt.project.tables import experiments, layout, rows
 
     with exit_on_error():
         plan = rows.Plan(names or [], overrides or [], seeds)
-        finished = experiments.finished()
+        finished = history.finished()
         for run in plan.runs:
             print(f"{'finished' if run.name in finished else 'to run':<9}{run.name}", flush=True)
         if not dry:

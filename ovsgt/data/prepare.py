@@ -35,6 +35,7 @@ class DataParams:
     exclude_predicates: list[str]
     min_uses: Natural | None = None
     photo_share: Share = 1
+    max_images: Count | None = None
 
 
 def prepare(params: DataParams) -> tuple[Annotations, str]:
@@ -61,6 +62,7 @@ def prepare(params: DataParams) -> tuple[Annotations, str]:
     for split in (TEST, VALIDATION):
         if split not in read.splits:
             read = _carve(read, split, params)
+    read = _limit_images(read, params)
     clipped = replace(read, boxes=clip(read.boxes, read.sizes[ragged.owners(read.box_offsets)]))
     min_uses = train.min_uses if params.min_uses is None else params.min_uses
     kept = _limit_vocabulary(_limit_photos(clipped, params), params, min_uses)
@@ -146,6 +148,22 @@ def _carve(annotations: Annotations, split: int, params: DataParams) -> Annotati
     splits = annotations.splits.copy()
     splits[with_photo[:photos]] = splits[others[: count - photos]] = split
     return replace(annotations, splits=splits)
+
+
+def _limit_images(annotations: Annotations, params: DataParams) -> Annotations:
+    """Keep `max_images` of each split: those with a relation first, and those with a photo."""
+    if params.max_images is None:
+        return annotations
+    chosen, unrelated = [], np.diff(annotations.relation_offsets) == 0
+    for split in range(len(SPLITS)):
+        images = _by_lot(annotations, annotations.split(split), params.split_seed)
+        order = np.lexsort((~annotations.has_photo[images], unrelated[images]))
+        chosen.append(images[order[: params.max_images]])
+    kept = np.sort(np.concatenate(chosen))
+    photos = [annotations.photos[image] for image in kept]
+    return replace(
+        annotations, **vars(annotations.take(kept)), splits=annotations.splits[kept], photos=photos
+    )
 
 
 def _limit_photos(annotations: Annotations, params: DataParams) -> Annotations:

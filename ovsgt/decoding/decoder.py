@@ -64,12 +64,16 @@ class Decoder:
         boxes = torch.from_numpy(nodes.boxes)
         return spatial_chances(table.cpu(), boxes, self.scorer.predicates).numpy()
 
-    def relate(self, objects: Objects, names: Names, top: int | None, per_pair: int = 1) -> Ranking:
+    def scores(self, objects: Objects, names: Names) -> EdgeScores:
+        return EdgeScores(self.scorer, objects.batch, names.vectors, objects.labels)
+
+    def relate(
+        self, objects: Objects, scores: EdgeScores, top: int | None, per_pair: int = 1
+    ) -> Ranking:
         """The relations that `rank` lists and that reach `params.min_score`.
 
         Chances are for people, who are spared the repeats among detected objects.
         """
-        scores = EdgeScores(self.scorer, objects.batch, names.vectors, objects.labels)
         ranking = rank(objects.batch, scores, objects.scores, top, per_pair)
         kept = ranking.scores >= self.params.min_score
         if self.params.truth and objects.written is not None:

@@ -1,6 +1,5 @@
 """A few validation images, with the true graph beside the predicted one."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
@@ -32,30 +31,31 @@ def _draw(record: Record, photo: Image.Image | None) -> Image.Image:
 
 
 @torch.no_grad()
-def _pictures(evaluator: Evaluator, root: Path) -> Iterator[tuple[str, Image.Image]]:
-    data, predictor = evaluator.dataset.annotations, evaluator.predictor
-    images = evaluator.images(VALIDATION, "predcls")
-    # Photos first, and then graphs of a readable size. How well the model does plays no part.
-    misfit = abs(np.diff(data.relation_offsets)[images] - RELATIONS * 3 // 4)
-    images = images[np.lexsort((misfit, ~data.has_photo[images]))[:IMAGES]]
-    for number, image in enumerate(images[:, None], start=1):
-        path = data.photos[image[0]]
-        photo, (truth,) = read_photo(root / path) if path else None, to_records(data.take(image))
-        true_picture = _draw(truth, photo)
-        for task in "predcls", "sgdet":
-            if image[0] in evaluator.images(VALIDATION, task):
-                prediction = predictor(task, predictor.graphs(task, image), per_pair=1)
-                (record,) = to_records(prediction.scenes, prediction.scores)
-                del record.relations[RELATIONS:]
-                panels = {
-                    f"Truth: {truth.image}": true_picture,
-                    f"{TASKS[task]}: the {len(record.relations)} best": _draw(record, photo),
-                }
-                yield f"{number}-{task}.jpg", side_by_side(panels)
+def pictures(evaluator: Evaluator, image: np.ndarray, root: Path) -> dict[str, Image.Image]:
+    """For one `image` [1], by task, the truth beside the best relations."""
+    data, predictor, found = evaluator.dataset.annotations, evaluator.predictor, {}
+    path = data.photos[image[0]]
+    photo, (truth,) = read_photo(root / path) if path else None, to_records(data.take(image))
+    true_picture = _draw(truth, photo)
+    for task in (task for task in ("predcls", "sgdet") if len(evaluator.possible(image, task))):
+        prediction = predictor(task, predictor.graphs(task, image), per_pair=1)
+        (record,) = to_records(prediction.scenes, prediction.scores)
+        del record.relations[RELATIONS:]
+        panels = {
+            f"Truth: {truth.image}": true_picture,
+            f"{TASKS[task]}: the {len(record.relations)} best": _draw(record, photo),
+        }
+        found[task] = side_by_side(panels)
+    return found
 
 
 def write(folder: Path, evaluator: Evaluator, root: Path) -> None:
+    data, images = evaluator.dataset.annotations, evaluator.images(VALIDATION, "predcls")
+    # Photos first, and then graphs of a readable size. How well the model does plays no part.
+    misfit = abs(np.diff(data.relation_offsets)[images] - RELATIONS * 3 // 4)
+    images = images[np.lexsort((misfit, ~data.has_photo[images]))[:IMAGES]]
     with files.atomic(folder) as partial:
         partial.mkdir()
-        for name, picture in _pictures(evaluator, root):
-            picture.save(partial / name, quality=85)
+        for number, image in enumerate(images[:, None], start=1):
+            for task, picture in pictures(evaluator, image, root).items():
+                picture.save(partial / f"{number}-{task}.jpg", quality=85)

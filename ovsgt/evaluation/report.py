@@ -9,6 +9,8 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from ovsgt.evaluation import outcomes
+from ovsgt.evaluation.causes import CAUSES
 from ovsgt.evaluation.labels import TASKS, as_cell
 from ovsgt.evaluation.metrics import KS, recall_by_predicate
 from ovsgt.evaluation.run import Evaluator, Result
@@ -69,6 +71,7 @@ def write(folder: Path, results: Results, evaluator: Evaluator) -> None:
                 "model": _rounded(result.model),
                 "frequency": _rounded(result.baseline),
                 "ceilings": _rounded(result.ceilings),
+                "causes": _rounded(result.causes),
             }
             | ({"display": _rounded(result.display)} if result.display else {})
             for task, result in tasks.items()
@@ -76,6 +79,16 @@ def write(folder: Path, results: Results, evaluator: Evaluator) -> None:
         for split, tasks in results.items()
     }
     files.write_json(folder / "full.json", provenance | full)
+    parts = {
+        f"{split}.{task}.{kind}": outcomes.Outcomes.of(result.truth, hits)
+        for split, tasks in results.items()
+        for task, result in tasks.items()
+        for kind, hits in (
+            ("model", result.matches.hits),
+            ("frequency", result.matches.baseline_hits),
+        )
+    }
+    files.write_bytes(folder / outcomes.FILE.name, outcomes.encode(parts))
     for name, table in {
         "predicates.csv": _by_predicate(results, evaluator),
         "confusions.csv": confusions(results["validation"]["predcls"]),
@@ -100,7 +113,7 @@ def _by_predicate(results: Results, evaluator: Evaluator) -> pd.DataFrame:
         if "sgdet" in tasks:
             columns[f"{split}_count_in_photos"] = count(tasks["sgdet"].truth.relations)
         for task, result in tasks.items():
-            columns[f"{split}_{task}"] = recall_by_predicate(result.truth, result.hits, 50)
+            columns[f"{split}_{task}"] = recall_by_predicate(result.truth, result.matches.hits, 50)
     return pd.DataFrame(columns).sort_values("train_count", ascending=False, kind="stable")
 
 
@@ -113,7 +126,7 @@ def confusions(result: Result) -> pd.DataFrame:
     indices[shown] = range(len(shown))
     names = [*(as_cell(predicates[p]) for p in shown), "(another)", "(pair not ranked)"]
     table = np.zeros((len(names), len(names)))
-    np.add.at(table, (indices[true], indices[result.guesses]), 100 / counts[true])
+    np.add.at(table, (indices[true], indices[result.matches.guesses]), 100 / counts[true])
     cells = pd.MultiIndex.from_product([names[:-2], names], names=["truth", "predicted"])
     return pd.DataFrame({"percent": table[:-2].ravel()}, cells).reset_index()
 
@@ -137,7 +150,9 @@ def show(results: Results, card: Card) -> None:
         notes = {
             f"ceiling: {name}": [f"{result.ceilings[name]:.1f}" for result in tasks.values()]
             for name in ("boxes", "pruning")
-        } | {"images": [f"{len(result.truth):,}" for result in tasks.values()]}
+        }
+        notes |= {f"missed: {c}": [f"{r.causes[c]:.1f}" for r in tasks.values()] for c in CAUSES}
+        notes |= {"images": [f"{len(result.truth):,}" for result in tasks.values()]}
         if any(result.left_out for result in tasks.values()):
             notes["left out: trained on"] = [f"{result.left_out:,}" for result in tasks.values()]
         for name, cells in notes.items():

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,6 +14,7 @@ from ovsgt.decoding.params import DecodingParams
 from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.evaluation import metrics
 from ovsgt.evaluation.baseline import FrequencyBaseline
+from ovsgt.evaluation.causes import CAUSES, causes
 from ovsgt.evaluation.ceilings import reachable
 from ovsgt.evaluation.labels import TASKS
 from ovsgt.evaluation.loop import tabulate
@@ -31,17 +33,39 @@ class EvaluateParams(DecodingParams):
     export: bool
 
 
+class Matches(NamedTuple):
+    """What became of R true relations."""
+
+    hits: np.ndarray  # [R, variants], from `metrics.first_hits`
+    baseline_hits: np.ndarray
+    has_boxes: np.ndarray  # [R] whether the source's boxes cover it,
+    has_edge: np.ndarray  # and two that the graph joins.
+    guesses: np.ndarray  # [R] the best predicate ranked for each true pair, or -1; for given boxes
+    causes: np.ndarray  # [R] from `causes`,
+    said: np.ndarray  # and what its pair was called.
+
+    @staticmethod
+    def of(table: np.ndarray) -> Matches:
+        """From the fields' columns, side by side."""
+        variants = len(metrics.VARIANTS)
+        hits, baseline_hits, rest = np.split(table, [variants, 2 * variants], axis=1)
+        return Matches(hits, baseline_hits, *rest.T)
+
+
+COLUMNS = 2 * len(metrics.VARIANTS) + len(Matches._fields) - 2
+
+
 @dataclass(frozen=True)
 class Result:
     """One task on one split."""
 
     truth: Scenes
     left_out: int  # Images that some weights were trained on.
-    hits: np.ndarray  # [R, variants], from `metrics.first_hits`
-    guesses: np.ndarray  # [R] the best predicate ranked for each true pair, or -1; for given boxes
+    matches: Matches
     model: dict[str, float]
     baseline: dict[str, float]
     ceilings: dict[str, float]
+    causes: dict[str, float]  # Of the misses. With R@50 they make 100.
     display: dict[str, float]  # For SGDet: how good the default output of `predict` is.
 
 
@@ -69,9 +93,9 @@ class Evaluator:
 
     def images(self, split: int, task: str) -> np.ndarray:
         """The images that count."""
-        return self._possible(self._unseen[split], task)
+        return self.possible(self._unseen[split], task)
 
-    def _possible(self, images: np.ndarray, task: str) -> np.ndarray:
+    def possible(self, images: np.ndarray, task: str) -> np.ndarray:
         """Tasks other than PredCls need the photo, and a model that has seen some."""
         has_photo = self.dataset.has_photo[images] & self.network.card.knows_photos
         return images if task == "predcls" else images[has_photo]
@@ -82,36 +106,34 @@ class Evaluator:
 
     @torch.no_grad()
     def _task(self, split: int, task: str, keep: Keep | None) -> Result:
-        dataset, images, variants = self.dataset, self.images(split, task), len(metrics.VARIANTS)
+        dataset, images = self.dataset, self.images(split, task)
         truth, graphs = dataset.annotations.take(images), self.predictor.graphs(task, images)
 
         def measure(truth: Scenes, graphs: np.ndarray) -> np.ndarray:
             prediction = self.predictor(task, graphs)
             if keep:
                 keep(task, prediction)
-            return self._match(truth, graphs, prediction)
+            return np.column_stack(self.match(truth, graphs, prediction))
 
         label = f"{TASKS[task]}, {SPLITS[split]}"
-        table = tabulate(dataset, graphs, truth, measure, 2 * variants + 3, self.dist, label)
-        hits, baseline_hits, found, guesses = np.split(table, [variants, 2 * variants, -1], axis=1)
-        held_out, (boxes, pruning) = (
-            self.network.card.held_out,
-            metrics.image_weights(truth) @ found,
-        )
-        every = self._possible(dataset.unseen(split, np.empty(0, np.uint64)), task)
+        found = Matches.of(tabulate(dataset, graphs, truth, measure, COLUMNS, self.dist, label))
+        held_out, weights = self.network.card.held_out, metrics.image_weights(truth)
+        every = self.possible(dataset.unseen(split, np.empty(0, np.uint64)), task)
         return Result(
             truth=truth,
             left_out=len(every) - len(images),
-            hits=hits,
-            guesses=guesses[:, 0],
-            model=metrics.recalls(truth, hits, self.train, held_out),
-            baseline=metrics.recalls(truth, baseline_hits, self.train, held_out),
-            ceilings={"boxes": float(boxes), "pruning": float(pruning)},
+            matches=found,
+            model=metrics.recalls(truth, found.hits, self.train, held_out),
+            baseline=metrics.recalls(truth, found.baseline_hits, self.train, held_out),
+            ceilings={
+                "boxes": float(weights @ found.has_boxes),
+                "pruning": float(weights @ found.has_edge),
+            },
+            causes={name: float(weights @ (found.causes == n)) for n, name in enumerate(CAUSES)},
             display=self._display(images[:DISPLAY_PHOTOS]) if task == "sgdet" else {},
         )
 
-    def _match(self, truth: Scenes, graphs: np.ndarray, prediction: Prediction) -> np.ndarray:
-        """For each true relation: the model's hits, the baseline's, two ceilings and a guess."""
+    def match(self, truth: Scenes, graphs: np.ndarray, prediction: Prediction) -> Matches:
         scenes, batch = prediction.scenes, prediction.objects.batch
         complete, scores = self.baseline(batch, scenes.labels, prediction.objects.nodes.origins)
         guessed = rank(
@@ -119,14 +141,15 @@ class Evaluator:
         )
         rows, offsets = self.dataset.rows(graphs)
         edges = torch.stack([batch.subjects, batch.objects]).cpu().numpy()
-        return np.column_stack(
-            [
-                metrics.first_hits(truth, scenes),
-                metrics.first_hits(truth, guessed.fill(scenes)),
-                reachable(truth, self.dataset.boxes[rows], offsets),
-                reachable(truth, scenes.boxes, scenes.box_offsets, edges),
-                _guesses(truth, scenes),
-            ]
+        hits = metrics.first_hits(truth, scenes)
+        has_boxes = reachable(truth, self.dataset.boxes[rows], offsets)
+        return Matches(
+            hits,
+            metrics.first_hits(truth, guessed.fill(scenes)),
+            has_boxes,
+            reachable(truth, scenes.boxes, scenes.box_offsets, edges),
+            _guesses(truth, scenes),
+            *causes(truth, prediction, has_boxes, hits[:, metrics.BEST]),
         )
 
     def _display(self, images: np.ndarray) -> dict[str, float]:

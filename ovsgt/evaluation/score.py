@@ -30,6 +30,29 @@ def score(
     mR averages over `predicates`, by default those of truth and train. With `allow_missing`, an
     image that the predictions lack scores 0.
     """
+    truth, train = read_truth(truth_file, train_file, predicates, held_out)
+    if unknown := [word for word in held_out if word not in truth.predicates]:
+        raise InputError(f"--holdout: {some(unknown)} not in the vocabulary; see --predicates")
+
+    hits, missing = match_file(truth, truth_file, predictions_file, allow_missing)
+    counts = {
+        "images": int(np.count_nonzero(np.diff(truth.relation_offsets))),
+        "missing_images": missing,
+        "relations": len(truth.relations),
+        "predicates": len(truth.predicates),
+    }
+    if held_out:
+        counts["held_out_predicates"] = len(held_out)
+    return recalls(truth, hits, train, held_out), counts
+
+
+def read_truth(
+    truth_file: Path,
+    train_file: Path | None,
+    predicates: Sequence[str] | None,
+    held_out: Sequence[str] = (),
+) -> tuple[Scenes, Scenes | None]:
+    """The true and the training graphs, in one vocabulary."""
     truth = read_scenes(truth_file)
     # Only the words of train are used, so its boxes may be as they like.
     train = [to_scenes(list(read_graphs(train_file)), train_file)] if train_file else []
@@ -45,9 +68,13 @@ def score(
         unlisted = "its predicate is not among --predicates; add it there"
         refuse(truth, truth_file, "relation", truth.relations[:, 1] < 0, unlisted)
         train = [part.keep_relations(part.relations[:, 1] >= 0) for part in train]
-    if unknown := [word for word in held_out if word not in truth.predicates]:
-        raise InputError(f"--holdout: {some(unknown)} not in the vocabulary; see --predicates")
+    return truth, train[0] if train else None
 
+
+def match_file(
+    truth: Scenes, truth_file: Path, predictions_file: Path, allow_missing: bool = False
+) -> tuple[np.ndarray, int]:
+    """The `first_hits` of some predictions, and how many images they lack."""
     hits, predicted = _match(truth, truth_file, predictions_file)
     check_box_convention(predicted, predictions_file)
     _check_words(predicted, predictions_file, truth, truth_file)
@@ -58,15 +85,7 @@ def score(
             f"{predictions_file}: no record for {len(missing):,} of {len(related):,} images "
             f"({some(missing)}); add them, or pass --allow-missing to score them 0"
         )
-    counts = {
-        "images": len(related),
-        "missing_images": len(missing),
-        "relations": len(truth.relations),
-        "predicates": len(truth.predicates),
-    }
-    if held_out:
-        counts["held_out_predicates"] = len(held_out)
-    return recalls(truth, hits, train[0] if train else None, held_out), counts
+    return hits, len(missing)
 
 
 def _check_words(

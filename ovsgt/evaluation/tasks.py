@@ -11,11 +11,12 @@ from ovsgt.decoding.decoder import Decoder
 from ovsgt.decoding.names import Names
 from ovsgt.decoding.objects import Objects
 from ovsgt.decoding.params import DecodingParams
-from ovsgt.decoding.scores import PredicateScorer
+from ovsgt.decoding.scores import EdgeScores, PredicateScorer
 from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.evaluation.labels import TASKS
 from ovsgt.evaluation.metrics import MISSED, PAPER_TOP
 from ovsgt.graphs.dataset import GraphDataset
+from ovsgt.graphs.ranking import CHUNK_EDGES
 from ovsgt.model.network import Network
 
 
@@ -26,6 +27,14 @@ class Prediction:
     objects: Objects
     scenes: Scenes
     scores: np.ndarray  # [R]
+    edge_scores: EdgeScores
+    offered: np.ndarray  # [P] each offered predicate's index among the data's
+
+    def best_predicates(self, edges: np.ndarray) -> np.ndarray:
+        """What some edges [n] would be called, whether or not they were ranked."""
+        parts = torch.from_numpy(edges).to(self.objects.labels.device).split(CHUNK_EDGES)
+        best = torch.cat([self.edge_scores.of(part).argmax(dim=1) for part in parts])
+        return self.offered[best.cpu().numpy()]
 
 
 class Predictor:
@@ -70,7 +79,9 @@ class Predictor:
         else:
             classes = dataset.classes[dataset.rows(graphs)[0]]
             objects = decoder.detected(nodes, classes, dataset.source["classes"], self.names)
-        ranking = decoder.relate(objects, self.names, top, per_pair)
+        ranking = decoder.relate(
+            objects, scores := decoder.scores(objects, self.names), top, per_pair
+        )
         ranking.relations[:, 1] = self.predicates[ranking.relations[:, 1]]
         scenes = replace(
             dataset.annotations.take(dataset.image_of(graphs)),
@@ -78,4 +89,4 @@ class Predictor:
             boxes=objects.nodes.boxes,
             labels=self.to_data[objects.labels.cpu().numpy()],
         )
-        return Prediction(objects, ranking.fill(scenes), ranking.scores)
+        return Prediction(objects, ranking.fill(scenes), ranking.scores, scores, self.predicates)

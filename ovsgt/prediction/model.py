@@ -195,7 +195,7 @@ class Model:
         """`predict` on checked arguments. `passing` has the frozen models' work on the photo."""
         decoder = self.decoder(request, _task(given))
         objects, names = self._objects(name, photo, given, request, passing)
-        ranking = decoder.relate(objects, names, request.top)
+        ranking = decoder.relate(objects, decoder.scores(objects, names), request.top)
         named, relations = (
             objects.records(names.words),
             _relations(ranking, decoder.scorer.predicates),

@@ -28,10 +28,15 @@ def read_yaml(path: Path, kind: str = "safe") -> Any:
     return values
 
 
-def sections() -> dict[str, dict[str, Any]]:
-    return {name: keys for name, keys in read_yaml(PARAMS).items() if isinstance(keys, dict)}
+def sections(values: dict[str, Any] | None = None) -> dict[str, dict[str, Any]]:
+    """Of the project's params, or of other `values`."""
+    return {
+        name: keys for name, keys in (values or read_yaml(PARAMS)).items() if isinstance(keys, dict)
+    }
 
 
-def dotted() -> dict[str, Any]:
+def dotted(values: dict[str, Any] | None = None) -> dict[str, Any]:
     """Every param by its full name, such as `graph.k`."""
-    return {f"{name}.{key}": v for name, keys in sections().items() for key, v in keys.items()}
+    return {
+        f"{name}.{key}": v for name, keys in sections(values).items() for key, v in keys.items()
+    }

@@ -71,6 +71,9 @@ class ShortLoopParams:
         )
 
 
+Log = Callable[[list[dict[str, float]]], None]
+
+
 class Fit(NamedTuple):
     history: list[dict[str, float]]  # Each epoch's figures.
     best: int  # The epoch whose weights were kept, counted from 1.
@@ -160,11 +163,13 @@ def fit(
     checkpoint: Path,
     label: str,
     validate: Callable[[], float] | None = None,
+    log: Log | None = None,
 ) -> Fit:
     """Train `objective`, going on from `checkpoint` if it exists.
 
     The weights left in place are those that `validate` rated highest, or else the last. With
-    `params.average`, an epoch's weights are their running mean.
+    `params.average`, an epoch's weights are their running mean. After each epoch, `log` gets the
+    figures of all so far.
     """
     params, dist, device = examples.loop, examples.dist, examples.dist.device
     precision = resolve(params.precision, device)
@@ -249,6 +254,8 @@ def fit(
                     rating["validation"] = _keep_if_best(objective, state, epoch, validate)
                     _swap(averaged, means)
                 bar.set_postfix(_end_epoch(objective, state, epoch, rating))
+                if log:
+                    log(state["history"])
             if dist.is_main:
                 parts = {name: part.state_dict() for name, part in stateful.items()}
                 torch.save(state | parts, buffer := io.BytesIO())  # torch garbles a disk's errors.

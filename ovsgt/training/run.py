@@ -26,7 +26,7 @@ from ovsgt.runtime.distributed import Distributed
 from ovsgt.training.chosen import training_graphs
 from ovsgt.training.examples import ExampleParams, RelationExamples
 from ovsgt.training.leaks import training_marks
-from ovsgt.training.loop import fit
+from ovsgt.training.loop import Log, fit
 from ovsgt.training.losses import LossParams
 from ovsgt.training.namer import NamingParams, fit_namer
 from ovsgt.training.objective import RelationObjective
@@ -187,6 +187,7 @@ def train(
     *,
     dist: Distributed,
     scratch: Path,
+    log: Log | None = None,
 ) -> Trained:
     data, network = dataset.annotations, new_network(dataset, text, head, recipe, dist)
     folders = recipe.train.init, *(part.model for part in network.card.pretrained)
@@ -207,6 +208,7 @@ def train(
         scratch / "relations.pt",
         "Learning relations",
         lambda: validation_recall(network, dataset, text.names, validation, dist),
+        log,
     )
     summarise(network, examples)
     network.card = replace(

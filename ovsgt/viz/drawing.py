@@ -331,3 +331,12 @@ def side_by_side(panels: dict[str, Image.Image]) -> Image.Image:
         sheet.paste(panel, (left, ROW))
         left += panel.width
     return sheet
+
+
+def stacked(pictures: Sequence[Image.Image]) -> Image.Image:
+    size = max(p.width for p in pictures), sum(p.height for p in pictures)
+    sheet, top = Image.new("RGB", size, PAPER), 0
+    for picture in pictures:
+        sheet.paste(picture, (0, top))
+        top += picture.height
+    return sheet

@@ -13,6 +13,8 @@ from typing import Any
 import joblib
 
 from ovsgt.core.errors import InputError
+from ovsgt.evaluation import outcomes
+from ovsgt.project.history import finished, read
 from ovsgt.project.run import DVC, environment
 from ovsgt.project.tables.rows import Plan, Run, code_digest
 from ovsgt.runtime import files
@@ -23,28 +25,11 @@ SHARED_STAGE = "encode"
 SHARED_PARAMS = "data.", "detector.", "box_head.", "encode.", "train.seed"
 
 
-def _git(*arguments: str) -> str:
-    done = subprocess.run(["git", *arguments], capture_output=True, encoding="utf-8")
-    if done.returncode:
-        raise InputError(
-            f"git {arguments[0]} failed ({done.stderr.strip().partition(chr(10))[0]}); "
-            "experiments need the project to be committed with git"
-        )
-    return done.stdout
-
-
-def finished() -> dict[str, str]:
-    """The commit of every experiment by name, whichever commit it started from."""
-    _git("rev-parse", "--verify", "HEAD")
-    refs = _git("for-each-ref", "--format=%(refname:lstrip=-1) %(objectname)", "refs/exps")
-    return dict(map(str.split, refs.splitlines()))
-
-
 def results(runs: Sequence[Run]) -> dict[str, dict[str, Any]]:
-    """Each run's `metrics/full.json`, by its name."""
-    commits = finished()
+    """Each run's `metrics/full.json` with its "outcomes", by its name."""
     return {
-        run.name: json.loads(_git("show", f"{commits[run.name]}:./metrics/full.json"))
+        run.name: json.loads(read(run.name, Path("metrics/full.json")))
+        | {"outcomes": outcomes.decode(read(run.name, outcomes.FILE))}
         for run in runs
     }
 

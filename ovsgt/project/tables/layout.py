@@ -6,13 +6,14 @@ import json
 import re
 import statistics
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
 from typing import Any
 
 from tabulate import LATEX_ESCAPE_RULES, tabulate
 
+from ovsgt.evaluation.bootstrap import LEVEL, Difference, compare
 from ovsgt.evaluation.labels import TASKS, as_cell
 from ovsgt.project.params import PARAMS
 from ovsgt.project.tables.printed import COLUMNS, PRINTED
@@ -40,13 +41,17 @@ class Line:
     label: str
     figures: dict[str, list[float]]  # By column, one for each seed.
     experiments: Sequence[str] = ()
+    differences: dict[str, Difference] = field(default_factory=dict)  # In place of `figures`.
 
     def cells(self, columns: Sequence[str]) -> list[str]:
         def cell(values: list[float]) -> str:
             spread = f" ± {statistics.stdev(values):.1f}" if len(set(values)) > 1 else ""
             return f"{statistics.mean(values):.1f}{spread}"
 
-        return [cell(self.figures[c]) if c in self.figures else "" for c in columns]
+        return [
+            cell(self.figures[c]) if c in self.figures else str(self.differences.get(c, ""))
+            for c in columns
+        ]
 
 
 def _lines(plan: Plan, table: str, results: Results) -> Iterator[Line]:
@@ -76,6 +81,29 @@ def _lines(plan: Plan, table: str, results: Results) -> Iterator[Line]:
             yield Line("SGDet", protocol, plan.file.rows[name].label, figures)
 
 
+def _differences(plan: Plan, table: str, results: Results) -> Iterator[Line]:
+    """Each row less the first, where both count the same relations and hold out no predicate."""
+    rows = {name: [run.name for run in plan.runs_of(name)] for name in plan.tables[table]}
+    rows = {name: runs for name, runs in rows.items() if not results[runs[0]]["held_out"]}
+    for task, title in TASKS.items():
+        seeds = {}
+        for name, runs in rows.items():
+            key = f"test.{task}.{'frequency' if plan.file.rows[name].baseline_of else 'model'}"
+            if key in results[runs[0]]["outcomes"]:
+                seeds[name] = [results[run]["outcomes"][key] for run in runs]
+        first = next(iter(seeds), "")
+        found = {
+            name: compare(seeds[first], own).metrics
+            for name, own in seeds.items()
+            if name != first and own[0].has_truth_of(seeds[first][0])
+        }
+        for protocol, prefix in PROTOCOLS.items():
+            for name, metrics in found.items():
+                heading = f"{protocol}, less the row {plan.file.rows[first].label}"
+                columns = {column: metrics[prefix + column] for column in COLUMNS}
+                yield Line(title, heading, plan.file.rows[name].label, {}, rows[name], columns)
+
+
 def _short(override: str) -> str:
     """An override with only the name of each folder that it gives by an absolute path."""
     return re.sub(r"(?<=[=:'\"])/[^,]*/(?=[^,\]])", "", override)
@@ -91,7 +119,7 @@ def _start(plan: Plan, table: str) -> str:
     return f"{preset}, except these, from {PARAMS}: {'; '.join(plain)}" if plain else preset
 
 
-def _caption(plan: Plan, table: str, results: Results) -> str:
+def _caption(plan: Plan, table: str, results: Results, paired: bool) -> str:
     runs = [run for name in plan.tables[table] for run in plan.runs_of(name)]
     full = [results[run.name] for run in runs]
 
@@ -122,6 +150,11 @@ def _caption(plan: Plan, table: str, results: Results) -> str:
         sentences.append(f"Unless a row sets its own: {', '.join(changed)}")
     if several := [n for name in plan.tables[table] if (n := len(plan.runs_of(name))) > 1]:
         sentences.append(f"± is the standard deviation over {each(iter(several))} seeds")
+    if paired:
+        sentences.append(
+            f"Brackets hold the {LEVEL}% paired bootstrap interval over the images, for the mean of "
+            "each row's seeds; it does not cover the spread over seeds"
+        )
     return ". ".join(sentences) + "."
 
 
@@ -140,7 +173,7 @@ def _markdown(title: str, caption: str, lines: list[Line], columns: Sequence[str
         cells = [[escape(line.label), *line.cells(shown)] for line in block]
         align = ["left"] + ["right"] * len(shown)
         grid = tabulate(cells, ["", *shown], "pipe", disable_numparse=True, colalign=align)
-        parts += [f"## {heading}", grid]
+        parts += [f"## {escape(heading)}", grid]
     return "\n\n".join(parts) + "\n"
 
 
@@ -157,7 +190,10 @@ def _latex(caption: str, lines: list[Line], columns: Sequence[str]) -> str:
     parts += [rf"\caption{{{escape(caption)}}}", rf"\begin{{tabular}}{{l{'r' * len(columns)}}}"]
     parts += [r"\toprule", row(["", *columns])]
     for heading, block in _blocks(lines):
-        parts += [r"\midrule", rf"\multicolumn{{{len(columns) + 1}}}{{l}}{{\emph{{{heading}}}}} \\"]
+        parts += [
+            r"\midrule",
+            rf"\multicolumn{{{len(columns) + 1}}}{{l}}{{\emph{{{escape(heading)}}}}} \\",
+        ]
         parts += ["{}" + row([line.label, *line.cells(columns)]) for line in block]
     return "\n".join([*parts, r"\bottomrule", r"\end{tabular}", r"\end{table*}"]) + "\n"
 
@@ -165,13 +201,16 @@ def _latex(caption: str, lines: list[Line], columns: Sequence[str]) -> str:
 def _csv(lines: list[Line], columns: Sequence[str]) -> str:
     writer = csv.writer(text := io.StringIO(), lineterminator="\n")
     spreads = [f"{column} sd" for column in columns]
-    writer.writerow(["task", "protocol", "row", *columns, *spreads, "experiments"])
+    bounds = [f"{column} {end}" for column in columns for end in ("low", "high")]
+    writer.writerow(["task", "protocol", "row", *columns, *spreads, *bounds, "experiments"])
     for line in lines:
-        values = [line.figures.get(column, []) for column in columns]
-        means = [f"{statistics.mean(v):.2f}" if v else "" for v in values]
-        spreads = [f"{statistics.stdev(v):.2f}" if len(v) > 1 else "" for v in values]
+        cells = {c: statistics.mean(v) for c, v in line.figures.items()}
+        cells |= {f"{c} sd": statistics.stdev(v) for c, v in line.figures.items() if len(v) > 1}
+        for c, d in line.differences.items():
+            cells |= {c: d.change, f"{c} low": d.low, f"{c} high": d.high}
+        numbers = (f"{cells[c]:.2f}" if c in cells else "" for c in (*columns, *spreads, *bounds))
         names = [line.task, line.protocol, as_cell(line.label)]
-        writer.writerow([*names, *means, *spreads, " ".join(line.experiments)])
+        writer.writerow([*names, *numbers, " ".join(line.experiments)])
     return text.getvalue()
 
 
@@ -190,7 +229,9 @@ def write(plan: Plan, results: Results) -> Iterator[Path]:
     """Write each table into the folder of the plan's data and settings. Yields its Markdown."""
     folder = _claim(plan)
     for table in plan.tables:
-        lines, caption = list(_lines(plan, table, results)), _caption(plan, table, results)
+        paired = list(_differences(plan, table, results))
+        lines = [*_lines(plan, table, results), *paired]
+        caption = _caption(plan, table, results, bool(paired))
         path, columns = folder / f"table-{table}.md", SHORT.get(table, COLUMNS)
         if table not in PRINTED and any(CEILING in line.figures for line in lines):
             columns = (*columns, CEILING)
