@@ -18,8 +18,18 @@ from ovsgt.evaluation.bootstrap import compare
 from ovsgt.evaluation.causes import CAUSES, FOUND
 from ovsgt.evaluation.outcomes import Outcomes
 from ovsgt.project.curves import curves
+from ovsgt.project.init import init
 from ovsgt.runtime import files
-from tests.helpers import Workspace, cores, read, settings, small_demo, write_lines
+from tests.helpers import (
+    Workspace,
+    cores,
+    detector_params,
+    look,
+    read,
+    settings,
+    small_demo,
+    write_lines,
+)
 
 
 def simulated(random, images):
@@ -48,7 +58,8 @@ def test_the_interval_covers_the_true_difference_95_times_in_100(monkeypatch):
 
 
 def test_a_comparison_has_the_figures_of_evaluate_and_survives_its_file(workspace, network):
-    results = [workspace.evaluator(network, balance=b).split(TEST)["predcls"] for b in (0, 9)]
+    networks = network, workspace.train({"train.epochs": 1})[0]
+    results = [workspace.evaluator(n, frequency_share=0).split(TEST)["predcls"] for n in networks]
     parts = {str(n): Outcomes.of(r.truth, r.matches.hits) for n, r in enumerate(results)}
     first, second = outcomes.decode(outcomes.encode(parts)).values()
     assert first.has_truth_of(parts["1"]) and not first.has_truth_of(
@@ -101,11 +112,15 @@ def test_the_causes_and_the_recall_make_100_and_each_is_what_it_says(tmp_path, n
 
 
 @pytest.mark.parametrize("has_photo", [True, False])
-def test_explain_lists_each_true_relation(trained, tmp_path, monkeypatch, has_photo):
+def test_explain_lists_each_true_relation(trained, tiny_detr, tmp_path, monkeypatch, has_photo):
     root = shutil.copytree(trained.folder, tmp_path / "data")
     if not has_photo:
         (root / "images/test-000.png").unlink()
-        Workspace.build(root, missing_photos="allow")
+        Workspace.build(
+            look(root, detector_params(tiny_detr), missing_photos="allow"),
+            root,
+            missing_photos="allow",
+        )
     files.save(root / "text.h5", trained.text)
     (tmp_path / "params.yaml").write_text(yaml.safe_dump(settings({"data.root": str(root)})))
     monkeypatch.chdir(tmp_path)
@@ -118,6 +133,8 @@ def test_explain_lists_each_true_relation(trained, tmp_path, monkeypatch, has_ph
 
 def test_curves_are_on_disk_after_each_epoch_and_whole_after_a_resume(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
+    init(tmp_path)  # It has no commit yet.
+    pipeline = (tmp_path / "dvc.yaml").read_text()
     history = [{"epoch": n, "loss": 1 / n} for n in (1, 2, 4)]
     for start in 1, 3:
         with curves() as log:
@@ -125,7 +142,7 @@ def test_curves_are_on_disk_after_each_epoch_and_whole_after_a_resume(tmp_path, 
                 log(history[:epochs])
                 table = pd.read_csv("metrics/live/plots/metrics/loss.tsv", sep="\t")
                 assert table.to_numpy().tolist() == [[*row.values()] for row in history[:epochs]]
-    assert not (tmp_path / "dvc.yaml").exists()
+    assert (tmp_path / "dvc.yaml").read_text() == pipeline
 
 
 def test_a_quick_cut_keeps_a_part_of_a_larger_one_and_photos_first(tmp_path):

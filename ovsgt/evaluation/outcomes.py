@@ -44,7 +44,11 @@ class Outcomes:
 
     def has_truth_of(self, other: Outcomes) -> bool:
         listed = (self.images, self.predicates) == (other.images, other.predicates)
-        return listed and all(map(np.array_equal, *((x.offsets, x.true) for x in (self, other))))
+        return (
+            listed
+            and np.array_equal(self.offsets, other.offsets)
+            and np.array_equal(self.true, other.true)
+        )
 
 
 def encode(parts: dict[str, Outcomes]) -> bytes:

@@ -2,16 +2,23 @@
 
 import os
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
 
 from dvclive import Live
+from scmrepo.exceptions import SCMError
 
 from ovsgt.core.errors import InputError
 
 FOLDER = Path("metrics/live")
 History = list[dict[str, float]]
+
+
+class _Live(Live):
+    def _init_dvc(self) -> None:
+        with suppress(SCMError):  # DVCLive 3.49 fails in a project that has no commit yet.
+            super()._init_dvc()
 
 
 @contextmanager
@@ -28,7 +35,7 @@ def curves() -> Iterator[Callable[[History], None]]:
                 os.environ.get("DVC_ROOT", ""), folder, os.environ.get("DVC_EXP_NAME", "workspace")
             )
             board = stack.enter_context(SummaryWriter(run, purge_step=0))
-        live = stack.enter_context(Live(FOLDER, save_dvc_exp=False, dvcyaml=None))
+        live = stack.enter_context(_Live(FOLDER, save_dvc_exp=False, dvcyaml=None))
 
         def log(history: History) -> None:
             nonlocal logged

@@ -152,8 +152,8 @@ def _caption(plan: Plan, table: str, results: Results, paired: bool) -> str:
         sentences.append(f"± is the standard deviation over {each(iter(several))} seeds")
     if paired:
         sentences.append(
-            f"Brackets hold the {LEVEL}% paired bootstrap interval over the images, for the mean of "
-            "each row's seeds; it does not cover the spread over seeds"
+            f"Brackets hold the {LEVEL}% paired bootstrap interval over the images, for the mean "
+            "of each row's seeds; it does not cover the spread over seeds"
         )
     return ". ".join(sentences) + "."
 
