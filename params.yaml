@@ -61,7 +61,7 @@ text:
 
 model:
   width: 128
-  layers: 1                       # Paper: 6.
+  layers: 1                       # With 0, a pair sees no other box: a baseline. Paper: 6.
   heads: 8
   dropout: 0.2
   rich_geometry: true             # Sizes, containment and corner offsets too. Paper: false.

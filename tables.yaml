@@ -1,8 +1,7 @@
 # The rows of `ovsgt tables`. docs/reproducing.md says more.
-# A row's params are params.yaml, then the preset and `set`, then the command's -S, then its own `set`.
+# A row's params are params.yaml, then the preset and any `set` beside it, then the command's -S, then its own `set`.
 
 preset: presets/paper.txt
-set: [evaluate.tde=false]   # TDE as printed erases what the ablations differ in. It has its own row.
 
 tables:
   1: Scene graph generation
@@ -22,7 +21,7 @@ tables:
 
 rows:
   full:           {label: OV-SGT, tables: [1, 2, 3, 4], seeds: 3}
-  tde:            {label: OV-SGT with TDE, tables: [1, 2], set: [evaluate.tde=true]}
+  no-tde:         {label: OV-SGT without TDE, tables: [1, 2], set: [evaluate.tde=false]}
   zero-shot:      {label: Zero-shot, tables: [1, 2], set: [train.holdout=0.2]}
   k10:            {label: k-NN with k = 10, tables: [3], set: [graph.k=10]}
   no-pruning:     {label: No pruning, tables: [3], set: [graph.k=null]}
@@ -48,6 +47,7 @@ rows:
   once-frequency:  {label: Frequency baseline, tables: [once], baseline_of: once}
   five-nearest:    {label: Five nearest centres, tables: [departures], preset: false, set: [graph.k=5, graph.overlap=0]}
   bare-words:      {label: Bare words for prompts, tables: [departures], preset: false, set: ["text.predicate_prompts=['{}']"]}
+  no-messages:     {label: No message passing, tables: [departures], preset: false, set: [model.layers=0]}
   six-layers:      {label: Six layers, tables: [departures], preset: false, set: [model.layers=6]}
   plain-geometry:  {label: IoU and centres only, tables: [departures], preset: false, set: [model.rich_geometry=false]}
   uncentred:       {label: Text not centred, tables: [departures], preset: false, set: [model.centre_text=false]}

@@ -112,7 +112,7 @@ def test_swapping_subject_and_object_changes_the_embedding(network, seed, count)
     assert all((row - table[j, i]).abs().max() > 1e-3 for (i, j), row in table.items())
 
 
-def test_tde_is_the_formula_of_section_3_6(workspace):
+def test_tde_is_the_formula_of_section_3_6_measured_from_a_blank_scene(workspace):
     network, _ = workspace.train({"loss.relatedness": 0, "model.frequency_prior": False})
     boxes, features, labels = parts = scene(network, 0, 4)
     batch = batch_of([boxes], features, k=3)
@@ -120,12 +120,17 @@ def test_tde_is_the_formula_of_section_3_6(workspace):
     mean = network.mean_inputs(real)
     assert 0.3 < mean.position[0, 5] < 0.7  # The mean centre of mirrored boxes.
 
-    def y(x, z):
-        fused = network.transformer(x._replace(names=z.names), batch.subjects, batch.objects)
+    def logits(x, z):
+        inputs = z._replace(names=x.names, visual=x.visual)
+        fused = network.transformer(inputs, batch.subjects, batch.objects)
         return network.transformer.cosines(fused, network.seen_vectors()) / 0.1
 
+    def y(x, z):
+        return logits(x, z) - logits(mean, mean)
+
     found, _ = scores(network, [parts], tde=True, balance=0, frequency_share=0)
-    expected = F.logsigmoid(y(real, real) - y(mean, real) + y(mean, mean))
+    effect = y(real, real) - y(mean, real) + y(mean, mean)
+    expected = effect.log_softmax(dim=1) + logits(real, real).sigmoid().sum(1, True).log()
     torch.testing.assert_close(torch.stack(list(found.values())), expected)
 
 

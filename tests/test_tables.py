@@ -78,7 +78,7 @@ def test_a_row_is_finished_only_for_its_present_code_params_and_data(here):
         ("[graph.k=10]", "[graph.k]", "is no override"),
         ("tables: [3], set: [graph.k=10]", "tables: [5]", "has no table 5"),
         ("seeds: 3", "seed: 3", "unknown field `seed`"),
-        ("  k10: ", "  tde: ", 'duplicate key "tde"'),
+        ("  k10: ", "  full: ", 'duplicate key "full"'),
         ("  k10: ", "  ../k10: ", "tables.yaml: Expected"),
         ("baseline_of: full", "baseline_of: whole", "names no row whole"),
     ],

@@ -303,7 +303,6 @@ def test_the_paper_preset_trains_and_is_what_the_comments_promise(workspace):
     scoring = {name[9:]: value for name, value in overrides.items() if name.startswith("evaluate.")}
     network, history = workspace.train(overrides | {"train.holdout": ["under"], "train.epochs": 8})
     assert history[-1]["loss"] < history[0]["loss"] / 2
-    scoring["tde"] = False  # It hides what was learnt: see docs/results.md.
     assert evaluate(workspace, network, **scoring)["predcls"].model["seen-R@100"] > 10
 
 

@@ -15,11 +15,6 @@ from ovsgt.model.namer import Namer
 from ovsgt.model.transformer import GraphTransformer, Inputs
 
 
-def total_direct_effect(y: Sequence[Tensor]) -> Tensor:
-    """Y(X, Z) - Y(X*, Z) + Y(X*, Z*) (§3.6), or Y(X, Z) if that is all there is."""
-    return y[0] if len(y) == 1 else y[0] - y[1] + y[2]
-
-
 class Network(nn.Module):
     """It was trained on V names and K predicates, whose text embeddings are T wide."""
 
@@ -42,7 +37,7 @@ class Network(nn.Module):
         self.tuning = nn.Parameter(torch.zeros_like(self.predicates), requires_grad=False)
         self.frequencies = nn.Buffer(torch.zeros(seen))
         self.triples = nn.Buffer(torch.zeros(card.triples, 4, dtype=torch.int32))  # For `Counts`.
-        # The training means of `Inputs`, end to end: TDE's X* and Z*.
+        # The training means of `Inputs`, end to end, for TDE.
         position = self.transformer.position.in_features
         self._input_widths = [width, width, position, geometry.edge_width(card.model.edges)]
         self.input_means = nn.Buffer(torch.zeros(sum(self._input_widths)))
@@ -62,26 +57,31 @@ class Network(nn.Module):
         return self.classify(self.fuse(batch, names, labels, tde), predicates)
 
     def fuse(self, batch: Batch, names: Tensor, labels: Tensor, tde: bool = False) -> list[Tensor]:
-        """The fused edges [E, D] of the real inputs, and with `tde` of the two imagined ones."""
+        """The fused edges [E, D], and with `tde` those of average objects in the same layout."""
         worlds = [inputs := self.inputs(batch, names, labels)]
         if tde:
             means = self.mean_inputs(inputs)
-            worlds += [means._replace(names=inputs.names), means]
+            worlds.append(inputs._replace(names=means.names, visual=means.visual))
         return [self.transformer(x, batch.subjects, batch.objects) for x in worlds]
 
     def classify(self, fused: Sequence[Tensor], predicates: Tensor) -> tuple[Tensor, Tensor]:
-        """The second half of `forward`, which can take a few edges at a time."""
+        """The second half of `forward`, which can take a few edges at a time.
+
+        TDE (§3.6) is Y(X, Z) - Y(X*, Z) + Y(X*, Z*), with each Y measured from Y(X*, Z*). It picks
+        the predicate. Whether a pair is related at all is judged from the real inputs.
+        """
         card, transformer, seen = self.card, self.transformer, len(self.card.predicates)
-        similarities = total_direct_effect([transformer.cosines(z, predicates) for z in fused])
-        similarities = similarities + self.prior(predicates.shape[0])
+        temperature = card.temperature if card.has_relatedness else card.focal_temperature
+        real, *imagined = (transformer.cosines(z, predicates) for z in fused)
+        y = (real + self.prior(predicates.shape[0])) / temperature
         if card.has_relatedness:
-            logits = similarities / card.temperature
-            related = total_direct_effect([transformer.relatedness(z) for z in fused])
-            total = logits[:, :seen].logsumexp(1, keepdim=True)
-            return logits - total, F.logsigmoid(related)[:, None]
-        log_p = F.logsigmoid(similarities / card.focal_temperature)  # The p_ij of Eq. 12.
-        total = log_p[:, :seen].logsumexp(1, keepdim=True)
-        return log_p - total, total
+            related = F.logsigmoid(transformer.relatedness(fused[0]))[:, None]
+        else:
+            y = F.logsigmoid(y)  # The p_ij of Eq. 12.
+            related = y[:, :seen].logsumexp(1, keepdim=True)
+        if imagined:
+            y = (real - imagined[0]) / temperature
+        return y - y[:, :seen].logsumexp(1, keepdim=True), related
 
     def name(self, batch: Batch, detected: bool, names: Tensor | None = None) -> Tensor:
         """The probability [N, V + U] that each box is an object with each name.

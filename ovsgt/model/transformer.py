@@ -38,7 +38,7 @@ class ModelParams:
 
 
 class Inputs(NamedTuple):
-    """What the transformer reads. In TDE's terms (§3.6), `names` is Z and the rest is X."""
+    """What the transformer reads. In TDE's terms (§3.6), the first two are X and the rest is Z."""
 
     names: Tensor  # [N, D] projected text embeddings
     visual: Tensor  # [N, D] projected visual features; 0 without a photo
