@@ -19,6 +19,7 @@ from ovsgt.evaluation.ceilings import reachable
 from ovsgt.evaluation.labels import TASKS
 from ovsgt.evaluation.loop import tabulate
 from ovsgt.evaluation.tasks import Prediction, Predictor
+from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.graphs.ranking import rank
 from ovsgt.model.network import Network
@@ -109,8 +110,8 @@ class Evaluator:
         dataset, images = self.dataset, self.images(split, task)
         truth, graphs = dataset.annotations.take(images), self.predictor.graphs(task, images)
 
-        def measure(truth: Scenes, graphs: np.ndarray) -> np.ndarray:
-            prediction = self.predictor(task, graphs)
+        def measure(truth: Scenes, graphs: np.ndarray, nodes: Nodes) -> np.ndarray:
+            prediction = self.predictor(task, graphs, nodes=nodes)
             if keep:
                 keep(task, prediction)
             return np.column_stack(self.match(truth, graphs, prediction))
@@ -156,8 +157,8 @@ class Evaluator:
         """How many relations are shown, and the percentages of them and of the truth that match."""
         truth, graphs = self.dataset.annotations.take(images), self.dataset.detected(images)
 
-        def measure(truth: Scenes, graphs: np.ndarray) -> np.ndarray:
-            shown = self.display("sgdet", graphs, top=None, per_pair=1).scenes
+        def measure(truth: Scenes, graphs: np.ndarray, nodes: Nodes) -> np.ndarray:
+            shown = self.display("sgdet", graphs, top=None, per_pair=1, nodes=nodes).scenes
             counts = np.zeros(len(truth.relations), dtype=int)  # In each image's first row.
             counts[truth.relation_offsets[:-1]] = np.diff(shown.relation_offsets)
             found = metrics.first_hits(truth, shown)[:, metrics.VRD] < metrics.MISSED

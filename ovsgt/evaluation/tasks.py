@@ -15,6 +15,7 @@ from ovsgt.decoding.scores import EdgeScores, PredicateScorer
 from ovsgt.encoders.text import TextEmbeddings
 from ovsgt.evaluation.labels import TASKS
 from ovsgt.evaluation.metrics import MISSED, PAPER_TOP
+from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.graphs.ranking import CHUNK_EDGES
 from ovsgt.model.network import Network
@@ -69,9 +70,16 @@ class Predictor:
         return self.dataset.detected(images) if task == "sgdet" else images
 
     def __call__(
-        self, task: str, graphs: np.ndarray, top: int | None = MISSED, per_pair: int = PAPER_TOP
+        self,
+        task: str,
+        graphs: np.ndarray,
+        top: int | None = MISSED,
+        per_pair: int = PAPER_TOP,
+        nodes: Nodes | None = None,
     ) -> Prediction:
-        dataset, decoder, nodes = self.dataset, self.decoders[task], self.dataset.nodes(graphs)
+        """`nodes` are those of the `graphs`, if they have been read."""
+        dataset, decoder = self.dataset, self.decoders[task]
+        nodes = dataset.nodes(graphs) if nodes is None else nodes
         if task == "predcls":
             objects = decoder.given(nodes, self.from_data[dataset.true_labels(graphs)], self.names)
         elif task == "sgcls":

@@ -6,6 +6,7 @@ import torch
 from ovsgt.core.scenes import Scenes
 from ovsgt.evaluation.loop import tabulate
 from ovsgt.evaluation.metrics import MISSED, VARIANTS, first_hits, recalls
+from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.dataset import GraphDataset
 from ovsgt.graphs.ranking import ScoreTable, rank
 from ovsgt.model.network import Network
@@ -29,8 +30,8 @@ def validation_recall(
     truth = data.take(images).with_vocabulary(data.names, network.card.predicates)
     truth = truth.keep_relations(truth.relations[:, 1] >= 0)
 
-    def measure(truth: Scenes, graphs: np.ndarray) -> np.ndarray:
-        batch, labels = dataset.nodes(graphs).batch().to(device), torch.from_numpy(truth.labels)
+    def measure(truth: Scenes, _: np.ndarray, nodes: Nodes) -> np.ndarray:
+        batch, labels = nodes.batch().to(device), torch.from_numpy(truth.labels)
         log_p, related = network(batch, vectors, labels.to(device).long(), network.seen_vectors())
         ranking = rank(batch, ScoreTable(log_p + related), batch.confidence, MISSED)
         return first_hits(truth, ranking.fill(truth))
