@@ -75,7 +75,8 @@ def compare(first: Sequence[Outcomes], second: Sequence[Outcomes]) -> Comparison
         [[figures(draws, b - a) for a, b in found] for draws in _resamples(len(per_image))], axis=1
     )
     bounds = np.percentile(changes, [50 - LEVEL / 2, 50 + LEVEL / 2], axis=1)
-    whole, metrics = np.ones((1, len(per_image))), {}
+    whole = np.ones((1, len(per_image)))
+    metrics: dict[str, Difference] = {}
     for n, (pair, hits) in enumerate(zip(names, found, strict=True)):
         rows = np.vstack([*(figures(whole, side) for side in hits), bounds[:, n]]).T.tolist()
         metrics |= {name: Difference(*row) for name, row in zip(pair, rows, strict=False)}

@@ -11,7 +11,7 @@ from scmrepo.exceptions import SCMError
 
 from ovsgt.core.errors import InputError
 
-FOLDER = Path("metrics/live")
+FOLDER = "metrics/live"
 History = list[dict[str, float]]
 
 

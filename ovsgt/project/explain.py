@@ -61,7 +61,7 @@ class Explanation:
     @torch.no_grad()
     def lines(self) -> Iterator[str]:
         evaluator, truth = self.evaluator, self.truth
-        graph = SceneGraph.from_record(*to_records(truth))
+        graph = SceneGraph.from_record(next(to_records(truth)))
         names, met = graph.names(), set()
         triplets = [
             f"{names[r.subject]} → {r.predicate} → {names[r.object]}" for r in graph.relations
