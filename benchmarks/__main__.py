@@ -136,14 +136,18 @@ def scale(share: float = 0.1, plain: bool = True) -> None:
 
 
 @app.command()
-def predict(photos: Path, count: int = 20) -> None:
-    """Prediction on real PHOTOS, beside transformers' DETR alone; and the command's start."""
+def predict(photos: Path, count: int = 20, trained: Path | None = None) -> None:
+    """Prediction on real PHOTOS, beside transformers' DETR alone; and the command's start.
+
+    With the shipped model, unless a `trained` folder is named.
+    """
     import ovsgt
     from benchmarks.plain_detect import PlainDetector
     from ovsgt.data.photos import read_photo
     from ovsgt.prediction.model import Request
 
-    paths, model = _some_photos(photos, count), ovsgt.load()
+    paths, model = _some_photos(photos, count), ovsgt.load(trained)
+    command = "ovsgt", "predict", *([f"--model={trained.resolve()}"] if trained else [])
 
     plain, ours = _each(PlainDetector(), paths), _each(model.predict, paths)
     report("transformers' DETR alone", f"{plain:.0f} ms")
@@ -167,16 +171,14 @@ def predict(photos: Path, count: int = 20) -> None:
     with tempfile.TemporaryDirectory() as name:
         folder, paths = Path(name), [path.resolve() for path in paths]
         report("ovsgt --help", f"{python(folder, 'ovsgt', '--help').seconds:.2f} s")
-        report("ovsgt predict, one photo", python(folder, "ovsgt", "predict", paths[0]))
+        report("ovsgt predict, one photo", python(folder, *command, paths[0]))
         words = ", ".join(f"phrase {secrets.token_hex(3)}" for _ in range(12))
         report(
             "… with 12 new words",
-            python(folder, "ovsgt", "predict", paths[0], f"--predicates={words}"),
+            python(folder, *command, paths[0], f"--predicates={words}"),
         )
         for label in f"{len(paths)} photos with --out", "the same again":
-            report(
-                f"ovsgt predict, {label}", python(folder, "ovsgt", "predict", *paths, "--out=out")
-            )
+            report(f"ovsgt predict, {label}", python(folder, *command, *paths, "--out=out"))
 
 
 @app.command()
