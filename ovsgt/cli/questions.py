@@ -54,6 +54,6 @@ def search(
             searching.write_hits(hits, run, out)
     for score, graph in hits:
         record = {"match": round(score, 4)} | graph.to_dict()
-        print(json.dumps(record) if as_json else printable(f"{score:.2f}  {graph.image}"))
+        print(json.dumps(record) if as_json else printable(f"{score:.4f}  {graph.image}"))
     if not (hits or as_json):
         print("no photo found")

@@ -80,7 +80,7 @@ class Explanation:
                 note = f"{cause} ({truth.predicates[said]})" if cause == "predicate" else cause
                 place = rank + 1 if rank < metrics.MISSED else "-"
                 yield f"{place:>5}  {triplet:<{max(map(len, triplets))}}  {note}".rstrip()
-        yield from ["", f"The rank is - beyond {metrics.MISSED}."] * bool(triplets)
+        yield from ["", f"A dash is a rank beyond {metrics.MISSED}."] * bool(triplets)
         yield from (f"{cause}: {meaning}" for cause, meaning in CAUSES.items() if cause in met)
 
     def draw(self, path: Path) -> None:
