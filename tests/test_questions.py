@@ -107,7 +107,7 @@ def test_search_goes_by_meaning_and_loads_no_model_for_known_words(run, query, f
 
 def test_search_writes_its_hits_and_never_over_a_folder(run, tmp_path):
     arguments = ["search", str(run), "dog", "--top=2", f"--out={tmp_path / 'hits'}"]
-    assert CliRunner().invoke(app, arguments).stdout == "1.00  couch\n1.00  beside\n"
+    assert CliRunner().invoke(app, arguments).stdout == "1.0000  couch\n1.0000  beside\n"
     assert len(read_lines(tmp_path / "hits/graphs.jsonl")) == 2
     assert b"lying on" in (tmp_path / "hits/index.html").read_bytes()
     assert "not empty" in CliRunner().invoke(app, arguments).output
