@@ -235,7 +235,8 @@ def test_tables_detect_once_go_on_after_a_failure_and_leave_the_workspace(
     recall = json.loads(compared)["PredCls, test"]["metrics"]["R@50"]
     assert recall["difference"] == pytest.approx(figures["new"] - figures["old"], abs=1e-3)
     listed = run(tmp_path, *ours, "experiments", COLUMNS="200").stdout
-    assert re.search(rf"{a['experiments']} .* / .*graph\.k=5", listed) and len(listed) < 3000
+    assert re.search(r"demo-c-0-\w+ .* / .* \d: evaluate\.balance=0\.5 ", listed)
+    assert len(listed.splitlines()) == 2 + 4
     command = "dvc", "plots", "diff", a["experiments"], b["experiments"], "--json"
     (plot,) = json.loads(run(tmp_path, *command).stdout)["data"]["Validation PredCls confusions"]
     assert len(plot["revisions"]) == 2
