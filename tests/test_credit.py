@@ -14,7 +14,7 @@ from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.repeats import is_first
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
 from ovsgt.evaluation import truth
-from ovsgt.evaluation.calibration import Sample, calibrate
+from ovsgt.evaluation.calibration import Sample, calibrate, with_synonyms
 from ovsgt.evaluation.fitting import Cases, fit
 from ovsgt.graphs.ranking import Ranking
 from ovsgt.prediction.samples import read_split
@@ -93,6 +93,21 @@ def test_the_fit_recovers_the_weights_that_made_the_truth():
     found = Judge.of(cosines, words, fitted)(evidence).sigmoid()
     assert (found - chances).abs().mean() < 0.02
     assert fitted.known.photo == pytest.approx(1.5, abs=0.2) and fitted.written < 0.7
+
+
+def test_a_rare_synonym_does_not_take_the_place_of_the_word_that_annotators_write():
+    torch.manual_seed(0)
+    words = ["man", "guy", "men", "dog"]
+    cosines = torch.eye(4)
+    cosines[0, 1:3] = cosines[1:3, 0] = 0.93
+    trained = (torch.randn(4000, 4) + torch.tensor([3, -2, -2, 3])).softmax(dim=1)
+    evidence = Evidence(trained, torch.zeros(4000, 1), *torch.zeros(4, 4000, 4))
+    asked = [0, 1, 3]  # The rarest takes no part.
+    written = torch.eye(4)[trained.multinomial(1)[:, 0]][:, asked]
+    some = Evidence(*evidence[:2], *(part[:, asked] for part in evidence[2:]))
+    cases = with_synonyms(Cases(some, written, torch.ones(4000, 3)), cosines[:, asked])
+    judge = Judge.of(cosines, words, fit(cases, cosines[:, asked], words))
+    assert judge(evidence).argmax(dim=1).unique().tolist() == [0, 3]
 
 
 def test_calibration_makes_the_scores_add_up_to_the_relations_and_forgets_held_out_words(workspace):

@@ -11,7 +11,7 @@ from ovsgt.core import ragged, words
 from ovsgt.core.boxes import intersection, iou
 from ovsgt.core.params import Share, Weight, params
 from ovsgt.core.scenes import Scenes
-from ovsgt.decoding.credit import Evidence, Fitted, Judge
+from ovsgt.decoding.credit import SYNONYM, Evidence, Fitted, Judge
 from ovsgt.decoding.names import Names
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
@@ -62,6 +62,17 @@ def _thinned(parts: list[Cases]) -> Cases:
         counts[rows] *= group.sum() / max(len(rows), 1)
     rows = np.concatenate(chosen)
     return Cases(Evidence(*(part[rows] for part in evidence)), true[rows], counts[rows])
+
+
+def with_synonyms(cases: Cases, cosines: Tensor) -> Cases:
+    """An annotator writes one word of several, so the others must not count as false.
+
+    Else the fit would push "man" and "men" apart, though they share their credit. `cosines`
+    [K, P] are between the trained words and the asked ones.
+    """
+    own = cosines > 1 - 1e-4
+    alike = (own.T.float() @ (cosines > SYNONYM).float()).fill_diagonal_(1)
+    return cases._replace(true=(cases.true @ alike).clamp(max=1))
 
 
 def _pair_cases(sample: Sample, scorer: PredicateScorer, names: Names) -> Cases:
@@ -123,12 +134,15 @@ def calibrate(
         new = embed_predicates([phrase for phrase in asked if phrase not in card.predicates])
         scorer = PredicateScorer(network, asked, new, params)
         cases = _thinned([_pair_cases(sample, scorer, names) for sample in samples])
+        cases = with_synonyms(cases, scorer.cosines) if samples[0].whole else cases
         inputs = cases.evidence, scorer.cosines, scorer.known, network.frequencies
         views = [hide(*inputs, scorer.cosines > bar) for bar in (1 - 1e-4, FAR)]
         params = replace(params, predicates=fit(cases, scorer.cosines, card.predicates, views))
     if parts := [_box_cases(s.truth, s.detected, names) for s in samples if s.detected]:
         competing = [names.words[n] for n in names.competing.tolist()]
-        fitted = fit(cases := _thinned(parts), names.cosines, competing)
+        cases = _thinned(parts)
+        cases = with_synonyms(cases, names.cosines) if samples[0].whole else cases
+        fitted = fit(cases, names.cosines, competing)
         if not samples[0].whole:
             # Not every thing has a box, so a true one's mean score is the share that do (Elkan and
             # Noto, 2008).
