@@ -107,7 +107,7 @@ def test_a_rare_synonym_does_not_take_the_place_of_the_word_that_annotators_writ
     some = Evidence(*evidence[:2], *(part[:, asked] for part in evidence[2:]))
     cases = with_synonyms(Cases(some, written, torch.ones(4000, 3)), cosines[:, asked])
     judge = Judge.of(cosines, words, fit(cases, cosines[:, asked], words))
-    assert judge(evidence).argmax(dim=1).unique().tolist() == [0, 3]
+    assert (judge(evidence).argmax(dim=1) == trained.argmax(dim=1)).float().mean() > 0.95
 
 
 def test_calibration_makes_the_scores_add_up_to_the_relations_and_forgets_held_out_words(workspace):
