@@ -8,7 +8,7 @@ repro: $(READY)
 	.venv/bin/dvc repro
 
 test: $(READY)
-	.venv/bin/pytest -n 2
+	.venv/bin/pytest -n 2 --dist worksteal
 
 lint: $(READY)
 	.venv/bin/ruff check .

@@ -11,7 +11,7 @@ from ovsgt.core import ragged, words
 from ovsgt.core.boxes import intersection, iou
 from ovsgt.core.params import Share, Weight, params
 from ovsgt.core.scenes import Scenes
-from ovsgt.decoding.credit import SYNONYM, Evidence, Fitted, Judge
+from ovsgt.decoding.credit import Evidence, Fitted, Judge, likeness
 from ovsgt.decoding.names import Names
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
@@ -65,13 +65,13 @@ def _thinned(parts: list[Cases]) -> Cases:
 
 
 def with_synonyms(cases: Cases, cosines: Tensor) -> Cases:
-    """An annotator writes one word of several, so the others must not count as false.
+    """An annotator writes one word of several. The others count as true as far as they are alike.
 
     Else the fit would push "man" and "men" apart, though they share their credit. `cosines`
     [K, P] are between the trained words and the asked ones.
     """
     own = cosines > 1 - 1e-4
-    alike = (own.T.float() @ (cosines > SYNONYM).float()).fill_diagonal_(1)
+    alike = (own.T.float() @ likeness(cosines).exp()).fill_diagonal_(1)
     return cases._replace(true=(cases.true @ alike).clamp(max=1))
 
 

@@ -17,7 +17,7 @@ class Cases(NamedTuple):
     """n boxes or pairs, each with P words that are true or false of it."""
 
     evidence: Evidence
-    true: Tensor  # [n, P] 0 or 1
+    true: Tensor  # [n, P] from 0 to 1
     counts: Tensor  # [n, P] how many cases each stands for; 0 where the truth is unknown
 
 
@@ -56,7 +56,7 @@ def fit(cases: Cases, cosines: Tensor, trained: list[str], as_new: Sequence[View
     views, uses = [View(cases.evidence, cosines), *as_new], cases.true.sum(dim=0).clamp(min=1)
     evened = cases.counts * uses.rsqrt() * uses.sum() / uses.sqrt().sum()
 
-    photos = cases.evidence.photo.where(cases.true > 0, torch.nan).nanquantile(0.75, dim=0)
+    photos = cases.evidence.photo.where(cases.true > 0.5, torch.nan).nanquantile(0.75, dim=0)
     typical = round(float(photos.nanmedian().nan_to_num()), 4) or start.typical
 
     def judge(view: View) -> Judge:
