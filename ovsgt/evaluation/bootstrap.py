@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
+from ovsgt.core import ragged
 from ovsgt.evaluation.metrics import KS
 from ovsgt.evaluation.outcomes import PROTOCOLS, Outcomes
 
@@ -50,7 +51,8 @@ def _resamples(images: int) -> Iterator[np.ndarray]:
 def compare(first: Sequence[Outcomes], second: Sequence[Outcomes]) -> Comparison:
     """Each side is the mean over its seeds. All must have one truth."""
     truth, size = first[0], len(first[0].predicates)
-    _, image = np.unique(truth.owners, return_inverse=True)  # Only images with a relation count.
+    # Only images with a relation count.
+    _, image = np.unique(ragged.owners(truth.offsets), return_inverse=True)
 
     def table(values: np.ndarray) -> sparse.csr_array:
         """Sums by image and predicate [I, P]."""

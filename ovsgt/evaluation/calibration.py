@@ -22,6 +22,7 @@ from ovsgt.model.network import Network
 IMAGES = 300  # These many suffice for a few numbers,
 WORDS = 64  # and so do the most frequent of their words,
 ROWS = 2500  # and these many boxes or pairs with a true word, and without one.
+ITSELF = 1 - 1e-4  # Only a word's own cosine is higher.
 FAR = 0.6  # No synonym has a lower cosine.
 SAME_BOX = 0.5  # The IoU from which a detected box is an annotated one.
 
@@ -70,7 +71,7 @@ def with_synonyms(cases: Cases, cosines: Tensor) -> Cases:
     Else the fit would push "man" and "men" apart, though they share their credit. `cosines`
     [K, P] are between the trained words and the asked ones.
     """
-    own = cosines > 1 - 1e-4
+    own = cosines > ITSELF
     alike = (own.T.float() @ likeness(cosines).exp()).fill_diagonal_(1)
     return cases._replace(true=(cases.true @ alike).clamp(max=1))
 
@@ -136,7 +137,7 @@ def calibrate(
         cases = _thinned([_pair_cases(sample, scorer, names) for sample in samples])
         cases = with_synonyms(cases, scorer.cosines) if samples[0].whole else cases
         inputs = cases.evidence, scorer.cosines, scorer.known, network.frequencies
-        views = [hide(*inputs, scorer.cosines > bar) for bar in (1 - 1e-4, FAR)]
+        views = [hide(*inputs, scorer.cosines > bar) for bar in (ITSELF, FAR)]
         params = replace(params, predicates=fit(cases, scorer.cosines, card.predicates, views))
     if parts := [_box_cases(s.truth, s.detected, names) for s in samples if s.detected]:
         competing = [names.words[n] for n in names.competing.tolist()]

@@ -27,9 +27,8 @@ def causes(
     """
     scenes, batch = prediction.scenes, prediction.objects.batch
     relation, i, j = matching_pairs(truth, scenes.boxes, scenes.box_offsets, scenes.labels)
-    relation, i, j = (
-        x[has_boxes[relation]] for x in (relation, i, j)
-    )  # Or one box stands for both.
+    covered = has_boxes[relation]  # Else one box stands for both objects.
+    relation, i, j = relation[covered], i[covered], j[covered]
     edges = torch.stack([batch.subjects, batch.objects]).cpu().numpy()
     joined, edge = matching_edges(i, j, edges, len(scenes.boxes))
     best = prediction.best_predicates(edge)

@@ -9,7 +9,6 @@ from typing import Self
 
 import numpy as np
 
-from ovsgt.core import ragged
 from ovsgt.core.scenes import Scenes
 from ovsgt.evaluation.metrics import BEST, TOP3
 
@@ -37,10 +36,6 @@ class Outcomes:
             true=truth.relations[:, 1],
             ranks=hits[:, list(PROTOCOLS.values())].astype(np.uint8),
         )
-
-    @property
-    def owners(self) -> np.ndarray:
-        return ragged.owners(self.offsets)
 
     def has_truth_of(self, other: Outcomes) -> bool:
         listed = (self.images, self.predicates) == (other.images, other.predicates)

@@ -42,7 +42,7 @@ def _find(name: str, images: list[str]) -> int:
 
 class Explanation:
     def __init__(self, name: str) -> None:
-        dotted()
+        self.root = Path(dotted()["data.root"])
         if not (MODEL / "model.json").exists():
             raise InputError(f"no {MODEL} here; run `dvc repro`, or `dvc exp apply NAME`")
         dataset, dist = GraphDataset(DATA), Distributed(default_device())
@@ -85,7 +85,6 @@ class Explanation:
 
     def draw(self, path: Path) -> None:
         """The truth beside each task's best relations."""
-        root = Path(dotted()["data.root"])
-        panels = gallery.pictures(self.evaluator, self.image, root).values()
+        panels = gallery.pictures(self.evaluator, self.image, self.root).values()
         with files.atomic(path) as partial:
             stacked(list(panels)).save(partial, "JPEG", quality=88)
