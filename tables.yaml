@@ -11,6 +11,7 @@ tables:
   ovsgtr: Zero-shot on OvSGTR's split of VG150
   results: Our defaults
   departures: Our defaults, with one departure from the paper undone
+  choices: Our defaults, with one choice of size or training changed
   photos: Our defaults, with one departure that concerns photos undone
   encoders: Our defaults, with other encoders
   once: Our defaults, with one seed
@@ -43,20 +44,22 @@ rows:
   # The tables of docs/results.md. They start from params.yaml alone.
   ours:            {label: Our defaults, tables: [results, departures, photos, encoders, shares], preset: false, seeds: 3}
   ours-frequency:  {label: Frequency baseline, tables: [results], baseline_of: ours}
-  once:            {label: Our defaults, tables: [once], preset: false}
+  once:            {label: Our defaults, tables: [once, choices], preset: false}
   once-frequency:  {label: Frequency baseline, tables: [once], baseline_of: once}
   five-nearest:    {label: Five nearest centres, tables: [departures], preset: false, set: [graph.k=5, graph.overlap=0]}
-  bare-words:      {label: Bare words for prompts, tables: [departures], preset: false, set: ["text.predicate_prompts=['{}']"]}
-  no-messages:     {label: No message passing, tables: [departures], preset: false, set: [model.layers=0]}
+  bare-words:      {label: Bare words for prompts, tables: [departures, choices], preset: false, set: ["text.predicate_prompts=['{}']"]}
+  no-messages:     {label: No message passing, tables: [departures, choices], preset: false, set: [model.layers=0]}
+  two-layers:      {label: Two layers, tables: [choices], preset: false, set: [model.layers=2]}
+  wide:            {label: Twice as wide, tables: [choices], preset: false, set: [model.width=256]}
   six-layers:      {label: Six layers, tables: [departures], preset: false, set: [model.layers=6]}
   plain-geometry:  {label: IoU and centres only, tables: [departures], preset: false, set: [model.rich_geometry=false]}
   uncentred:       {label: Text not centred, tables: [departures], preset: false, set: [model.centre_text=false]}
   no-prior:        {label: No frequency prior, tables: [departures], preset: false, set: [model.frequency_prior=false]}
-  linear-head:     {label: A linear head, tables: [departures], preset: false, set: [model.head=linear]}
+  linear-head:     {label: A linear head, tables: [departures, choices], preset: false, set: [model.head=linear]}
   no-relatedness:  {label: No relatedness output, tables: [departures], preset: false, set: [loss.relatedness=0]}
   no-average:      {label: No weight averaging, tables: [departures], preset: false, set: [train.average=false]}
-  adam:            {label: The paper's optimiser, tables: [departures], preset: false, set: [train.optimiser=adam, train.weight_decay=0.00001]}
-  no-counts:       {label: No share from train's counts, tables: [departures], preset: false, set: [evaluate.frequency_share=0]}
+  adam:            {label: The paper's optimiser, tables: [departures, choices], preset: false, set: [train.optimiser=adam, train.weight_decay=0.00001]}
+  no-counts:       {label: No share from train's counts, tables: [departures, choices], preset: false, set: [evaluate.frequency_share=0]}
   no-balance:      {label: No balance, tables: [departures], preset: false, set: [evaluate.balance=0]}
   ours-tde:        {label: TDE in place of balance, tables: [departures], preset: false, set: [evaluate.balance=0, evaluate.tde=true]}
   half:            {label: Half of the photos, tables: [shares], preset: false, set: [data.photo_share=0.5]}

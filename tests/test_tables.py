@@ -51,6 +51,14 @@ def test_rows_are_layered_on_the_preset_and_shared_between_tables(here):
     assert len(Plan(["ovsgtr"], [], 1).runs[1].params["train.holdout"]) == 15
 
 
+def test_a_skipped_row_takes_its_baseline_along_and_changes_no_other_run(here):
+    whole, part = Plan(["4"], [], 1), Plan(["4"], [], 1, ["full", "defaults"])
+    assert part.tables["4"] == ["no-contrastive", "no-semantic", "no-triplet", "tuned-text"]
+    assert part.runs == [run for run in whole.runs if run.row in part.tables["4"]]
+    with pytest.raises(InputError, match="has no row ful to skip"):
+        Plan([], [], 1, ["ful"])
+
+
 def test_a_row_is_finished_only_for_its_present_code_params_and_data(here):
     def changed():
         before.append(names())
@@ -178,6 +186,8 @@ def test_each_format_gives_the_mean_the_spread_and_the_protocol(here):
     assert found["standard protocol", "Frequency baseline"] == "5.00"
     assert found["the paper's top-3 protocol", "'=50% a_b & c|d"] == "21.00"
     assert found["as printed in the paper, on Visual Genome", "Zero-shot"] == "6.80"
+    motifs = [(row["task"], row["R@50"]) for row in rows if row["row"] == "Motifs"]
+    assert motifs == [("PredCls", "66.10"), ("SGCls", "39.30"), ("SGDet", "32.50")]
 
 
 def test_intervals_over_images_stand_apart_from_the_spread_over_seeds(here):

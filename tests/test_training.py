@@ -1,4 +1,5 @@
 import re
+import shutil
 
 import numpy as np
 import pytest
@@ -34,12 +35,25 @@ def first_examples(workspace, overrides, images=8, dist=CPU):
     network = new_network(workspace.dataset, workspace.text, workspace.head, chosen, dist)
     named = np.zeros(len(workspace.dataset.boxes), dtype=int)
     examples = RelationExamples(workspace.dataset, network.card, named, chosen.train, dist)
-    objective = RelationObjective(network, chosen.loss, network.predicates[:0])
+    objective = RelationObjective(
+        network, chosen.loss, network.predicates[:0], chosen.train.compile
+    )
     return objective, examples.example(dist.share(np.arange(images)), np.random.default_rng(0))
 
 
 def evaluate(workspace, network, dist=CPU, **changes):
     return workspace.evaluator(network, dist, **changes).split(TEST)
+
+
+@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
+def test_a_compiled_step_has_the_same_loss_and_gradient(workspace):
+    found = []
+    for compiled in False, True:
+        objective, example = first_examples(workspace, {"train.compile": compiled})
+        sums, _ = objective(*example)
+        sums.sum().backward()
+        found.append([sums, *(w.grad for w in objective.network.transformer.parameters())])
+    torch.testing.assert_close(*found, rtol=1e-3, atol=1e-3)
 
 
 def test_a_short_epoch_draws_other_images_each_time(workspace, network):

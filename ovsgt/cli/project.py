@@ -33,6 +33,9 @@ def tables(
         str | None,
         typer.Option(help="Run a row on each, as in cuda:0,cuda:1. [default: a row on all GPUs]"),
     ] = None,
+    skipped: Annotated[
+        list[str] | None, typer.Option("--skip", metavar="ROW", help="Leave a row out, for now.")
+    ] = None,
     dry: Annotated[bool, typer.Option("--dry", help="Only list the experiments.")] = False,
 ) -> None:
     """Run the rows of tables.yaml as DVC experiments, and write the paper's tables."""
@@ -40,7 +43,7 @@ def tables(
     from ovsgt.project.tables import experiments, layout, rows
 
     with exit_on_error():
-        plan = rows.Plan(names or [], overrides or [], seeds)
+        plan = rows.Plan(names or [], overrides or [], seeds, skipped or [])
         finished = history.finished()
         for run in plan.runs:
             print(f"{'finished' if run.name in finished else 'to run':<9}{run.name}", flush=True)

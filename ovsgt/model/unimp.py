@@ -18,7 +18,8 @@ class UniMP(nn.Module):
         self.lin_key, self.lin_query, self.lin_value = (nn.Linear(width, width) for _ in range(3))
         self.lin_edge, self.lin_skip = nn.Linear(width, width, bias=False), nn.Linear(width, width)
         self.lin_beta = nn.Linear(3 * width, 1, bias=False)
-        # Summing within heads and spreading over them are faster as products with this matrix.
+        # Summing within heads and spreading over them are faster as products with this matrix,
+        # unless a compiler fuses them with the steps around them.
         head_of = torch.eye(heads).repeat_interleave(self.head_width, dim=1)
         self.head_of = nn.Buffer(head_of, persistent=False)
 
@@ -31,22 +32,34 @@ class UniMP(nn.Module):
         edge = self.lin_edge(edge_attr)
 
         products = gather(key, j).add_(edge) * gather(query, i)
-        logits = F.linear(products, self.head_of * self.head_width**-0.5).float()
+        logits = self._sum_heads(products).float() * self.head_width**-0.5
         with torch.no_grad():
             peaks = logits.new_zeros(x.shape[0], self.heads)
             peaks.scatter_reduce_(
                 0, i[:, None].expand_as(logits), logits, "amax", include_self=False
             )
         weights = (logits - peaks.index_select(0, i)).exp()
-        messages = gather(value, j).add_(edge) * (weights @ self.head_of)
+        messages = gather(value, j).add_(edge) * self._spread(weights)
         totals = add_up(weights, i, x.shape[0]) + 1e-7  # At least 1, unless no edge arrives.
-        message = add_up(messages.float(), i, x.shape[0]) / (totals @ self.head_of).float()
+        message = add_up(messages.float(), i, x.shape[0]) / self._spread(totals).float()
 
         on_message, on_root, on_difference = self.lin_beta.weight.chunk(3, dim=1)
         gate = F.linear(message, on_message + on_difference) + F.linear(
             root, on_root - on_difference
         )
         return torch.lerp(message, root.float(), gate.float().sigmoid())
+
+    def _sum_heads(self, values: Tensor) -> Tensor:
+        """[·, D] → [·, heads]"""
+        if torch.compiler.is_dynamo_compiling():
+            return values.unflatten(1, (self.heads, -1)).sum(dim=2)
+        return F.linear(values, self.head_of)
+
+    def _spread(self, values: Tensor) -> Tensor:
+        """[·, heads] → [·, D]"""
+        if torch.compiler.is_dynamo_compiling():
+            return values.repeat_interleave(self.head_width, dim=1)
+        return values @ self.head_of
 
 
 def gather(table: Tensor, rows: Tensor) -> Tensor:

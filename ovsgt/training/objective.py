@@ -13,7 +13,9 @@ from ovsgt.training.losses import TERMS, LossParams, Outcome
 
 
 class RelationObjective(Objective):
-    def __init__(self, network: Network, params: LossParams, held_out: Tensor) -> None:
+    def __init__(
+        self, network: Network, params: LossParams, held_out: Tensor, compiled: bool = False
+    ) -> None:
         """`held_out` [H, T] embeds the predicates that may serve as negatives only (§3.2)."""
         super().__init__()
         self.network, self.params = network, params
@@ -24,12 +26,14 @@ class RelationObjective(Objective):
         )
         self.prior = network.prior(len(network.predicates) + len(self.negatives))
         network.transformer.related.requires_grad_(params.relatedness > 0)
+        fuse = network.transformer.forward
+        self.fuse = torch.compile(fuse, dynamic=True) if compiled else fuse
 
     def forward(
         self, batch: Batch, labels: Tensor, chosen: Tensor, targets: Tensor
     ) -> tuple[Tensor, Tensor]:
         network, transformer = self.network, self.network.transformer
-        (fused,) = network.fuse(batch, self.names, labels)
+        fused = self.fuse(network.inputs(batch, self.names, labels), batch.subjects, batch.objects)
         with autocast("fp32", fused.device):
             predicates = torch.cat([network.seen_vectors(), self.negatives])
             # With a separate "related at all?" output, only labelled edges need their cosines.

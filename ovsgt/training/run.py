@@ -44,6 +44,7 @@ class TrainParams(ExampleParams):
     tune_predicates: bool
     init: str
     store_half: bool
+    compile: bool
 
 
 @params
@@ -200,7 +201,9 @@ def train(
     graphs, named = training_graphs(network, dataset, choice, dist)
 
     held_out = text.predicates[words.lookup(network.card.held_out, data.predicates)]
-    objective = RelationObjective(network, recipe.loss, torch.from_numpy(held_out).to(dist.device))
+    objective = RelationObjective(
+        network, recipe.loss, torch.from_numpy(held_out).to(dist.device), recipe.train.compile
+    )
     examples = RelationExamples(graphs, network.card, named, recipe.train, dist)
     history, best = fit(
         objective,

@@ -16,7 +16,7 @@ from tabulate import LATEX_ESCAPE_RULES, tabulate
 from ovsgt.evaluation.bootstrap import LEVEL, Difference, compare
 from ovsgt.evaluation.labels import TASKS, as_cell
 from ovsgt.project.params import PARAMS
-from ovsgt.project.tables.printed import COLUMNS, PRINTED
+from ovsgt.project.tables.printed import COLUMNS, MOTIFS, PRINTED
 from ovsgt.project.tables.rows import Plan
 from ovsgt.runtime import files
 
@@ -74,6 +74,12 @@ def _lines(plan: Plan, table: str, results: Results) -> Iterator[Line]:
                             figures[CEILING] = [test["ceilings"]["boxes"] for test in tests]
                         label = row.label + HELD_OUT.get(part, "")
                         yield Line(title, protocol, label, figures, runs)
+
+
+def _published(plan: Plan, table: str) -> Iterator[Line]:
+    for task, motifs in MOTIFS.items() if table == "1" else ():
+        protocol = "standard protocol, as published for VG150, a guide only"
+        yield Line(TASKS[task], protocol, "Motifs", {c: [x] for c, x in motifs.items()})
     for data, rows in PRINTED.get(table, {}).items():
         for name in (name for name in plan.tables[table] if name in rows):
             figures = {c: [x] for c, x in zip(COLUMNS, rows[name], strict=False) if x is not None}
@@ -230,7 +236,7 @@ def write(plan: Plan, results: Results) -> Iterator[Path]:
     folder = _claim(plan)
     for table in plan.tables:
         paired = list(_differences(plan, table, results))
-        lines = [*_lines(plan, table, results), *paired]
+        lines = [*_lines(plan, table, results), *_published(plan, table), *paired]
         caption = _caption(plan, table, results, bool(paired))
         path, columns = folder / f"table-{table}.md", SHORT.get(table, COLUMNS)
         if table not in PRINTED and any(CEILING in line.figures for line in lines):

@@ -1,10 +1,17 @@
-"""The figures printed in Tables 1-4 of Vanica and Bors (2026), by the rows' names."""
+"""Published figures, which the tables show as a guide."""
 
 COLUMNS = ("R@20", "R@50", "R@100", "mR@20", "mR@50", "mR@100")
 
 _FULL = 38.4, 44.7, 48.9, 33.7, 36.0, 36.8
 
-# Table, data set, row. All are SGDet, with three predicates a pair.
+# Motifs (Zellers et al., 2018) on VG150 in the standard protocol, as run by Tang et al. (2020).
+MOTIFS = {
+    "predcls": {"R@50": 66.1, "mR@50": 14.6},
+    "sgcls": {"R@50": 39.3, "mR@50": 8.0},
+    "sgdet": {"R@50": 32.5, "mR@50": 5.8},
+}
+
+# Vanica and Bors (2026), by table, data set and row. All are SGDet, with three predicates a pair.
 PRINTED: dict[str, dict[str, dict[str, tuple[float | None, ...]]]] = {
     "1": {"Visual Genome": {"full": _FULL, "zero-shot": (None, 6.8, 14.7)}},
     "2": {

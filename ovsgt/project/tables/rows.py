@@ -80,7 +80,13 @@ def code_digest() -> str:
 class Plan:
     """The chosen tables, and the runs that their rows need."""
 
-    def __init__(self, names: Sequence[str], overrides: Sequence[str], seeds: int) -> None:
+    def __init__(
+        self,
+        names: Sequence[str],
+        overrides: Sequence[str],
+        seeds: int,
+        skipped: Sequence[str] = (),
+    ) -> None:
         release.check()
         self.file, self.seeds = _read_rows(), seeds
         self.overrides, self.params, self.code = overrides, dotted(), code_digest()
@@ -89,14 +95,20 @@ class Plan:
             self._preset = re.findall(r"^-S\s+(.*\S)", file.read(), re.MULTILINE)
 
         titles, rows = {str(k): v for k, v in self.file.tables.items()}, self.file.rows
-        listed = {name: list(map(str, row.tables)) for name, row in rows.items()}
+        for name in (name for name in skipped if name not in rows):
+            raise InputError(f"{ROWS} has no row {name} to skip; it has {some(list(rows), 9)}")
+        listed = {
+            name: list(map(str, row.tables))
+            for name, row in rows.items()
+            if not {name, row.baseline_of} & set(skipped)
+        }
         for table in [*names, *(table for tables in listed.values() for table in tables)]:
             if table not in titles:
                 raise InputError(f"{ROWS} has no table {table}; it has {some(list(titles), 9)}")
         self.titles = {name: titles[name] for name in names or filter(str.isdigit, titles)}
-        self.tables = {t: [name for name in rows if t in listed[name]] for t in self.titles}
+        self.tables = {t: [name for name in listed if t in listed[name]] for t in self.titles}
         for table in (table for table, members in self.tables.items() if not members):
-            raise InputError(f"{ROWS}: table {table} has no rows; add one")
+            raise InputError(f"{ROWS}: table {table} has no rows; add one, or skip fewer")
 
         needed = dict.fromkeys(
             rows[name].baseline_of or name for table in self.tables.values() for name in table
