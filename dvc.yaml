@@ -285,6 +285,7 @@ stages:
       - ovsgt/training/losses.py
       - ovsgt/training/namer.py
       - ovsgt/training/objective.py
+      - ovsgt/training/reuse.py
       - ovsgt/training/run.py
       - ovsgt/training/start.py
       - ovsgt/training/validation.py

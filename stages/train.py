@@ -17,6 +17,7 @@ from ovsgt.runtime import files
 from ovsgt.runtime.distributed import launch
 from ovsgt.training.losses import LossParams
 from ovsgt.training.namer import NamingParams
+from ovsgt.training.reuse import Namers
 from ovsgt.training.run import Recipe, Trained, TrainParams, train
 from stages.common import (
     ANNOTATIONS,
@@ -28,6 +29,7 @@ from stages.common import (
     MODEL,
     PHOTOS,
     TEXT,
+    cache,
     fingerprint,
     read_params,
     scratch,
@@ -59,12 +61,15 @@ if __name__ == "__main__":
             dist.announce(recipe.train.precision)
             dataset, text = GraphDataset(DATA), files.load(TEXT, TextEmbeddings)
             start = sorted(Path(recipe.train.init).glob("model.*"))
-            inputs = ANNOTATIONS, PHOTOS, BOX_HEAD, DETECTIONS, GRAPHS, TEXT, *start
-            key = fingerprint([recipe, dataset.stored.digest], *inputs)
+            parts = map(files.content_digest, (ANNOTATIONS, PHOTOS, DETECTIONS, GRAPHS))
+            namers = Namers(cache(), files.digest([dataset.stored.digest, *parts]))
+            key = fingerprint([recipe, namers.data], BOX_HEAD, TEXT, *start)
             live = curves() if dist.is_main else nullcontext()
             with scratch("train", key, dist.is_main) as folder, live as log:
                 head = TrainedHead.load(BOX_HEAD)
-                trained = train(dataset, text, head, recipe, dist=dist, scratch=folder, log=log)
+                trained = train(
+                    dataset, text, head, recipe, dist=dist, scratch=folder, log=log, namers=namers
+                )
                 if log:
                     log(trained.history)  # A run that resumed at its very end had no epoch.
                     save(trained, recipe.train.store_half)

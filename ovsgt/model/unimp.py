@@ -39,9 +39,9 @@ class UniMP(nn.Module):
                 0, i[:, None].expand_as(logits), logits, "amax", include_self=False
             )
         weights = (logits - peaks.index_select(0, i)).exp()
-        messages = gather(value, j).add_(edge) * self._spread(weights)
+        messages = self._scale_heads(gather(value, j).add_(edge), weights)
         totals = add_up(weights, i, x.shape[0]) + 1e-7  # At least 1, unless no edge arrives.
-        message = add_up(messages.float(), i, x.shape[0]) / self._spread(totals).float()
+        message = self._scale_heads(add_up(messages.float(), i, x.shape[0]), 1 / totals)
 
         on_message, on_root, on_difference = self.lin_beta.weight.chunk(3, dim=1)
         gate = F.linear(message, on_message + on_difference) + F.linear(
@@ -55,11 +55,11 @@ class UniMP(nn.Module):
             return values.unflatten(1, (self.heads, -1)).sum(dim=2)
         return F.linear(values, self.head_of)
 
-    def _spread(self, values: Tensor) -> Tensor:
-        """[·, heads] → [·, D]"""
+    def _scale_heads(self, values: Tensor, factors: Tensor) -> Tensor:
+        """[·, D] times each head's factor [·, heads]."""
         if torch.compiler.is_dynamo_compiling():
-            return values.repeat_interleave(self.head_width, dim=1)
-        return values @ self.head_of
+            return (values.unflatten(1, (self.heads, -1)) * factors[..., None]).flatten(1)
+        return values * (factors @ self.head_of)
 
 
 def gather(table: Tensor, rows: Tensor) -> Tensor:

@@ -2,6 +2,7 @@
 
 from copy import copy
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ from ovsgt.training.loop import Log, fit
 from ovsgt.training.losses import LossParams
 from ovsgt.training.namer import NamingParams, fit_namer
 from ovsgt.training.objective import RelationObjective
+from ovsgt.training.reuse import Namers
 from ovsgt.training.start import start_from, with_kept_words
 from ovsgt.training.validation import validation_recall
 
@@ -189,13 +191,19 @@ def train(
     dist: Distributed,
     scratch: Path,
     log: Log | None = None,
+    namers: Namers | None = None,
 ) -> Trained:
     data, network = dataset.annotations, new_network(dataset, text, head, recipe, dist)
     folders = recipe.train.init, *(part.model for part in network.card.pretrained)
     trained_on = training_marks(data, dataset.marks, folders)
     validation = dataset.unseen(VALIDATION, trained_on)
     if network.card.knows_photos:
-        fit_namer(network, dataset, validation, recipe.naming, recipe.train, dist, scratch)
+        settings = validation, recipe.naming, recipe.train, dist
+        learn = partial(fit_namer, network, dataset, *settings, scratch)
+        if namers:
+            namers.fetch(namers.key(network, *settings), network, learn, dist)
+        else:
+            learn()
     network.namer.requires_grad_(False)
     choice = ChoiceParams() if recipe.train.chosen_graphs else None
     graphs, named = training_graphs(network, dataset, choice, dist)
