@@ -178,12 +178,18 @@ class Workspace:
         head = TrainedHead.load(frozen / "box_head.h5") if frozen else NO_HEAD
         return cls(GraphDataset(root), text, root, head)
 
-    def train(self, overrides=None, dist=CPU, keep=False):
+    def train(self, overrides=None, dist=CPU, keep=False, namers=None):
         scratch = self.folder / "scratch"
         if not keep:
             files.remove(scratch)
         trained = train(
-            self.dataset, self.text, self.head, recipe(overrides), dist=dist, scratch=scratch
+            self.dataset,
+            self.text,
+            self.head,
+            recipe(overrides),
+            dist=dist,
+            scratch=scratch,
+            namers=namers,
         )
         return trained.network, trained.history
 
