@@ -1,6 +1,7 @@
 """Words that share credit, chances that are calibrated, and phrases that lie by their opposites."""
 
 import importlib.util
+from copy import deepcopy
 from dataclasses import replace
 
 import numpy as np
@@ -9,7 +10,8 @@ import torch
 
 from ovsgt.core.grammar import is_negated, is_passive
 from ovsgt.core.scenes import TEST
-from ovsgt.decoding.credit import Evidence, Fitted, Heirs, Judge, Weights
+from ovsgt.decoding.credit import SYNONYM, Evidence, Fitted, Heirs, Judge, Weights
+from ovsgt.decoding.names import Names
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.repeats import is_first
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
@@ -52,6 +54,17 @@ def test_a_new_twin_scores_as_its_trained_word_does(network, params):
         table(network, ["twin"], embedding, params), own, rtol=0.01, atol=1e-6
     )
     assert own.max() > 0.01
+
+
+def test_crowded_embeddings_make_no_synonyms_in_a_model_that_reads_them_uncentred(network):
+    network = deepcopy(network)
+    network.card = replace(network.card, model=replace(network.card.model, centre_text=False))
+    for embeddings in network.names, network.predicates, network.centres:
+        embeddings += 1  # Every cosine is now above 0.9.
+    card, none = network.card, network.names[:0]
+    names = Names.of(network, [], none, card.names, Fitted())
+    for cosines in names.cosines, PredicateScorer(network, card.predicates, none, TRUTH).cosines:
+        assert torch.equal(cosines > SYNONYM, torch.eye(len(cosines), dtype=torch.bool))
 
 
 def test_a_chance_does_not_depend_on_the_other_phrases(network):

@@ -22,7 +22,8 @@ class Names:
 
     network: Network
     words: list[str]
-    vectors: Tensor  # [·, T]
+    vectors: Tensor  # [·, T] as the networks read them
+    senses: Tensor  # [·, T] for comparing them
     offered: Tensor  # [·] whether the namer may give each
     fitted: Fitted
 
@@ -38,7 +39,8 @@ class Names:
         every = torch.cat([network.names, embeddings.to(network.device)])
         words, wanted = [*network.card.names, *others], set(offered)
         chosen = torch.tensor([word in wanted for word in words], device=network.device)
-        return Names(network, words, network.name_vectors(every), chosen, fitted)
+        vectors, senses = network.name_vectors(every), network.senses(every, "names")
+        return Names(network, words, vectors, senses, chosen, fitted)
 
     @cached_property
     def competing(self) -> Tensor:
@@ -60,7 +62,8 @@ class Names:
     def cosines(self) -> Tensor:
         """Of the competing names with the offered ones [K, P]. Only a name's own is 1."""
         own = self.competing[:, None] == self._columns
-        return (self._vectors[0] @ self._vectors[1].T).clamp(max=1 - 1e-6).masked_fill(own, 1)
+        cosines = self.senses[self.competing] @ self.senses[self.offered].T
+        return cosines.clamp(max=1 - 1e-6).masked_fill(own, 1)
 
     @cached_property
     def _heirs(self) -> Heirs:

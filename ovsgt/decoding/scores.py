@@ -45,12 +45,13 @@ class PredicateScorer:
         self.indices = torch.from_numpy(words.lookup(predicates, trained)).to(device, torch.long)
         is_new = self.indices < 0
         self.indices[is_new] = self.seen + torch.arange(len(embeddings), device=device)
-        every = network.predicate_vectors(torch.cat([network.predicates, embeddings.to(device)]))
+        embeddings = embeddings.to(device)
+        every = network.senses(torch.cat([network.predicates, embeddings]), "predicates")
         self.asked, self.vectors = every[self.indices], network.seen_vectors()
         self.known = every[: self.seen]
         self.by_cosine = params.new_words == "cosine"
         if self.by_cosine:
-            self.vectors = torch.cat([self.vectors, every[self.seen :]])
+            self.vectors = torch.cat([self.vectors, network.predicate_vectors(embeddings)])
 
         # A passive is its active phrase on the reversed pair, unless annotators' own use of it
         # must decide. Else no credit crosses from one form to another.

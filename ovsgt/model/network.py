@@ -1,6 +1,7 @@
 """The trained networks, as one module: tensors in, tensors out."""
 
 from collections.abc import Sequence
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
@@ -134,6 +135,13 @@ class Network(nn.Module):
     def predicate_vectors(self, embeddings: Tensor) -> Tensor:
         """Text embeddings of any predicates [P, T] → the unit vectors p_k of Eq. 2."""
         return self._centred(embeddings, self.centres[1])
+
+    def senses(self, embeddings: Tensor, kind: Literal["names", "predicates"]) -> Tensor:
+        """Unit vectors [·, T] that tell which words mean the same.
+
+        They are centred whatever the networks read: as they come, all words are nearly alike.
+        """
+        return F.normalize(embeddings - self.centres[int(kind == "predicates")])
 
     def seen_vectors(self) -> Tensor:
         """p_k [K, T] of the predicates that training saw."""

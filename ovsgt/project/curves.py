@@ -1,7 +1,7 @@
 """A training's curves while it runs: for `dvc plots`, DVC's editor extension and TensorBoard."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib.util import find_spec
 from pathlib import Path
@@ -10,9 +10,9 @@ from dvclive import Live
 from scmrepo.exceptions import SCMError
 
 from ovsgt.core.errors import InputError
+from ovsgt.training.loop import Log
 
 FOLDER = "metrics/live"
-History = list[dict[str, float]]
 
 
 class _Live(Live):
@@ -22,7 +22,7 @@ class _Live(Live):
 
 
 @contextmanager
-def curves() -> Iterator[Callable[[History], None]]:
+def curves() -> Iterator[Log]:
     """What to call with every epoch so far, so that a resumed run has its earlier ones too."""
     with ExitStack() as stack:
         board, logged = None, 0
@@ -37,7 +37,7 @@ def curves() -> Iterator[Callable[[History], None]]:
             board = stack.enter_context(SummaryWriter(run, purge_step=0))
         live = stack.enter_context(_Live(FOLDER, save_dvc_exp=False, dvcyaml=None))
 
-        def log(history: History) -> None:
+        def log(history: list[dict[str, float]]) -> None:
             nonlocal logged
             for figures in history[logged:]:
                 live.step = int(figures["epoch"])
