@@ -74,7 +74,7 @@ def detect(photos: Path, count: int = 60) -> None:
 
 
 @app.command()
-def train(images: int = 1500) -> None:
+def train(images: int = 1500, compiled: bool = False) -> None:
     """A training epoch on generated graphs, beside the same model written plainly on PyG."""
     for boxes in 7, 35:
         with temporary_project({}) as folder:
@@ -83,7 +83,7 @@ def train(images: int = 1500) -> None:
             _generated_detections(folder, queries=0)
             generate.text(folder / "data/text.h5")
             for k in 5, None:
-                configure(folder, {"graph.k": k})
+                configure(folder, {"graph.k": k, "train.compile": compiled})
                 python(folder, "stages.graphs")
                 speeds = json.loads(python(folder, "benchmarks.epoch").output)
                 figures = (

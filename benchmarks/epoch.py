@@ -97,14 +97,14 @@ def speeds(dataset: GraphDataset, text: TextEmbeddings, recipe: Recipe) -> dict[
     dist = Distributed(default_device())
     network = new_network(dataset, text, NO_HEAD, recipe, dist)
     network.namer.requires_grad_(False)
-    objective = RelationObjective(network, recipe.loss, network.predicates[:0])
+    eager = RelationObjective(network, recipe.loss, network.predicates[:0])
     named, train = np.zeros(len(dataset.boxes), dtype=int), replace(recipe.train, epochs=1)
     examples = RelationExamples(dataset, network.card, named, train, dist)
     loader = DataLoader(
         PlainGraphs(examples), train.batch_size, shuffle=True, num_workers=dist.workers
     )
 
-    def ours(precision: str) -> None:
+    def ours(precision: str, objective: RelationObjective = eager) -> None:
         examples.loop = replace(train, precision=precision)
         files.remove(checkpoint := Path("epoch.pt"))
         fit(objective, examples, checkpoint, "")
@@ -128,6 +128,9 @@ def speeds(dataset: GraphDataset, text: TextEmbeddings, recipe: Recipe) -> dict[
     jobs = {"plain": plain, "fp32": lambda: ours("fp32")}
     if network.card.precision != "fp32":
         jobs[network.card.precision] = lambda: ours("auto")
+    if recipe.train.compile:  # The first epoch waits for the compiler, and so is never the best.
+        compiled = RelationObjective(network, recipe.loss, network.predicates[:0], compiled=True)
+        jobs["compiled"] = lambda: ours("auto", compiled)
     best = dict.fromkeys(jobs, 0.0)
     for name in 3 * list(jobs):
         start = time.perf_counter()
