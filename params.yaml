@@ -118,7 +118,7 @@ train:
   tune_predicates: false          # Table 4's "fine-tuned CLIP".
   init: presets/untrained         # Or a model folder to start from; the shipped one is ovsgt/pretrained.
   store_half: false               # Store the weights in fp16, at half the size.
-  compile: false                  # Faster steps in a long run, for a minute's wait and a C++ compiler.
+  compile: false                  # For deep models on one thread; see docs/performance.md.
 
 calibrate:                        # What the scores of `predict` mean, and what it shows.
   root: null                      # Data whose absent relations are false. null is your own validation.
