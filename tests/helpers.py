@@ -178,11 +178,11 @@ class Workspace:
         head = TrainedHead.load(frozen / "box_head.h5") if frozen else NO_HEAD
         return cls(GraphDataset(root), text, root, head)
 
-    def train(self, overrides=None, dist=CPU, keep=False, namers=None):
+    def fit(self, overrides=None, dist=CPU, keep=False, namers=None):
         scratch = self.folder / "scratch"
         if not keep:
             files.remove(scratch)
-        trained = train(
+        return train(
             self.dataset,
             self.text,
             self.head,
@@ -191,6 +191,9 @@ class Workspace:
             scratch=scratch,
             namers=namers,
         )
+
+    def train(self, *arguments, **options):
+        trained = self.fit(*arguments, **options)
         return trained.network, trained.history
 
     def save(self, network, folder):

@@ -10,8 +10,7 @@ from ovsgt.core.errors import InputError
 from ovsgt.core.scenes import TEST, VALIDATION
 from ovsgt.data import seen
 from ovsgt.data.photo_list import list_photos
-from ovsgt.training.run import train
-from tests.helpers import CPU, Workspace, cores, read, recipe, small_demo, write_lines
+from tests.helpers import Workspace, cores, read, small_demo, write_lines
 
 
 def marks(root):
@@ -33,18 +32,6 @@ def resplit(root, validation, test):
     for name, chosen in ("train", rest), ("val", validation), ("test", test):
         write_lines(root / f"{name}.jsonl", [records[n] for n in chosen])
     return Workspace.build(root)
-
-
-def fit(workspace, overrides):
-    scratch = workspace.folder / "scratch"
-    return train(
-        workspace.dataset,
-        workspace.text,
-        workspace.head,
-        recipe(overrides),
-        dist=CPU,
-        scratch=scratch,
-    )
 
 
 @pytest.mark.parametrize("change", ["renamed", "re-encoded", "corrected", "lost", "namesake"])
@@ -69,7 +56,7 @@ def test_an_image_is_known_again_after_an_everyday_change(tmp_path, change):
 
 def test_images_of_the_starting_weights_are_left_out_and_counted(start, tmp_path):
     workspace = resplit(tmp_path / "data", validation=[0, 21, 22], test=[1, 2, 23, 24, 25])
-    trained = fit(workspace, start)
+    trained = workspace.fit(start)
     assert trained.network.card.training["validation"]["images"] == 2
     evaluator = workspace.evaluator(trained.network, trained_on=trained.trained_on)
     for split, images, left_out in (VALIDATION, [21, 22], 1), (TEST, [23, 24, 25], 2):
@@ -82,7 +69,7 @@ def test_a_split_with_nothing_unseen_is_refused(start, tmp_path):
     with pytest.raises(
         InputError, match=r"every test image is among the training images of .*start"
     ):
-        fit(resplit(tmp_path / "data", validation=[21], test=[1, 2]), start)
+        resplit(tmp_path / "data", validation=[21], test=[1, 2]).fit(start)
 
 
 def test_images_of_a_fine_tuned_detector_are_left_out(workspace, tiny_detr, tmp_path):
@@ -90,7 +77,7 @@ def test_images_of_a_fine_tuned_detector_are_left_out(workspace, tiny_detr, tmp_
     seen.write(detector, seen.merge(dataset.marks[-2:]))
     other = Workspace.build(small_demo(tmp_path / "data"))
     other.dataset.source["model"] = str(detector)
-    assert len(dataset.unseen(TEST, fit(other, {}).trained_on)) == 7 - 2
+    assert len(dataset.unseen(TEST, other.fit().trained_on)) == 7 - 2
 
 
 def test_different_photos_may_share_a_name_and_a_box_within_one_data_set(tmp_path):
@@ -102,7 +89,7 @@ def test_different_photos_may_share_a_name_and_a_box_within_one_data_set(tmp_pat
         photo.rename(photo.parent / record["image"])
 
     workspace = Workspace.build(small_demo(tmp_path, rename))
-    assert len(workspace.dataset.unseen(TEST, fit(workspace, {}).trained_on)) == 7
+    assert len(workspace.dataset.unseen(TEST, workspace.fit().trained_on)) == 7
 
 
 def test_a_copy_of_a_training_photo_is_left_out(tmp_path):
@@ -110,7 +97,7 @@ def test_a_copy_of_a_training_photo_is_left_out(tmp_path):
     for name in "train-001.png", "train-002.png", "test-003.png":
         shutil.copy(root / "images" / "train-000.png", root / "images" / name)
     workspace = Workspace.build(root)
-    assert len(workspace.dataset.unseen(TEST, fit(workspace, {}).trained_on)) == 7 - 1
+    assert len(workspace.dataset.unseen(TEST, workspace.fit().trained_on)) == 7 - 1
 
 
 def test_a_word_that_any_ancestor_learnt_cannot_be_held_out(workspace, start, tmp_path):
@@ -124,7 +111,7 @@ def test_a_word_that_any_ancestor_learnt_cannot_be_held_out(workspace, start, tm
 
 def test_a_card_records_data_seed_params_and_score(tmp_path):
     workspace = Workspace.build(small_demo(tmp_path))
-    trained = fit(workspace, {"train.seed": 3, "loss.triplet": 0, "train.epochs": 1})
+    trained = workspace.fit({"train.seed": 3, "loss.triplet": 0, "train.epochs": 1})
     record = trained.network.card.training
     assert (record["data"], record["images"], record["seed"]) == (workspace.folder.name, 21, 3)
     assert (record["params"]["loss"]["triplet"], record["params"]["data"]["split_seed"]) == (0, 0)
