@@ -131,6 +131,7 @@ evaluate:
   sgcls_factor: 2.5               # Times balance, where names must be predicted,
   sgdet_factor: 1.5               # and where boxes must be too.
   frequency_share: 0.3            # Of each probability, from train's name counts. Paper: 0.
+  converse_weight: 0              # "A behind B" also counts for "B in front of A". It suits other data.
   tde: false                      # §3.6. Paper: true.
   new_words: regression           # How unseen predicates are scored. Paper: cosine.
   novelty: 1.6                    # Added to their log scores, to trade seen-R for novel-R. Paper: 0.

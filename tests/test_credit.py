@@ -8,9 +8,9 @@ import numpy as np
 import pytest
 import torch
 
-from ovsgt.core.grammar import is_negated, is_passive
+from ovsgt.core.grammar import is_negated, is_passive, is_place
 from ovsgt.core.scenes import TEST
-from ovsgt.decoding.credit import SYNONYM, Evidence, Fitted, Heirs, Judge, Weights
+from ovsgt.decoding.credit import SYNONYM, Evidence, Fitted, Heirs, Judge, Weights, usage
 from ovsgt.decoding.names import Names
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.repeats import is_first
@@ -87,25 +87,63 @@ def test_a_passive_is_the_reversed_pair_and_a_negation_gets_no_credit(network, p
     assert not torch.allclose(active, active.T, atol=0.01) and negated.max() < 1e-9
 
 
+def test_a_converse_adds_the_turned_pair_s_probability(network):
+    network = deepcopy(network)
+    phrases = ["behind", "in front of", "near", *"abcdefghij"][: len(network.predicates)]
+    network.card, none = replace(network.card, predicates=phrases), network.names[:0]
+    plain = table(network, phrases, none, DecodingParams())
+    expected = plain.clone()
+    expected[..., :3] += plain[..., [1, 0, 2]].transpose(0, 1) / 2
+    found = table(network, phrases, none, DecodingParams(converse_weight=0.5))
+    torch.testing.assert_close(found, expected)
+
+
 def test_the_forms_of_phrases():
     phrases = ["ridden by", "is being pulled by", "held up by", "worn by", "chased by"]
     assert all(map(is_passive, phrases))
     assert not any(map(is_passive, ["by", "parked by", "standing by", "near by", "covered in"]))
     assert all(map(is_negated, ["not wearing", "isn’t on", "has no", "without", "lacking"]))
     assert not any(map(is_negated, ["noticing", "knotted to", "north of", "with"]))
+    assert all(map(is_place, ["on", "lying in", "sits at", "parked on", "on the top of", "inside"]))
+    assert not any(map(is_place, ["talking on", "looking at", "in front of", "sat on by", "has"]))
 
 
 def test_the_fit_recovers_the_weights_that_made_the_truth():
     torch.manual_seed(0)
     words, cosines = ["a", "b", "c"], torch.eye(3)
     trained, gate = (3 * torch.randn(4000, 3)).softmax(dim=1), torch.rand(4000, 1).log()
-    evidence = Evidence(trained, gate, *0.2 * torch.randn(3, 4000, 3), torch.zeros(4000, 3))
-    made = Fitted(known=Weights(credit=0.6, photo=1.5, bias=0.5), offsets={"c": 1})
+    name, photo, named = 0.2 * torch.randn(3, 4000, 3)
+    parts = {"named": 3 * named[:, :1], "rival": -torch.rand(4000, 1), "usage": torch.rand(4000, 3)}
+    evidence = Evidence.of(trained, gate, name=name, photo=photo, **parts)
+    weights = Weights(credit=0.6, photo=1.5, bias=0.5, usage=0.5, rival=1.2, named=0.8)
+    made = Fitted(known=weights, offsets={"c": 1})
     chances = Judge.of(cosines, words, made)(evidence).sigmoid()
     fitted = fit(Cases(evidence, chances.bernoulli(), torch.ones(4000, 3)), cosines, words)
     found = Judge.of(cosines, words, fitted)(evidence).sigmoid()
     assert (found - chances).abs().mean() < 0.02
+    assert fitted.known[-3:] == pytest.approx(weights[-3:], abs=0.2)
     assert fitted.known.photo == pytest.approx(1.5, abs=0.2) and fitted.written < 0.7
+
+
+def test_predicates_share_a_usage_as_far_as_they_take_the_same_objects():
+    """Holding, carrying and riding, and a hidden twin of the first, by bags and horses."""
+    objects = torch.tensor([[90.0, 10], [5, 0], [0, 40], [9, 1]])
+    shared = usage(objects, torch.tensor([[1.0], [0], [0], [-1]]))
+    assert shared[:, 0].tolist() == pytest.approx([1, 0.9, 0.1, 0], abs=1e-4)
+
+
+def test_only_a_namesake_by_the_same_object_is_a_rival(network):
+    boxes, features, _ = scene(network, 0, 6)
+    batch, labels = batch_of([boxes], features), torch.tensor([0, 0, 1, 2, 3, 3])
+    scorer = PredicateScorer(network, network.card.predicates, network.names[:0], TRUTH)
+    with torch.no_grad():
+        scores = EdgeScores(scorer, batch, network.name_vectors(network.names), labels)
+        evidence = scores.evidence(torch.arange(30))
+    gates, rivals = torch.full([2, 6, 6], -torch.inf)
+    gates[batch.subjects, batch.objects] = evidence.gate[:, 0]
+    rivals[batch.subjects, batch.objects] = evidence.rival[:, 0]
+    torch.testing.assert_close(rivals[:2, 2:], gates[:2, 2:] - gates[:2, 2:].amax(dim=0))
+    assert rivals[:2, 2:].min() < -0.01 and not rivals[2:4, :2].any() and rivals[0, 1] == 0
 
 
 def test_a_rare_synonym_does_not_take_the_place_of_the_word_that_annotators_write():
@@ -114,11 +152,10 @@ def test_a_rare_synonym_does_not_take_the_place_of_the_word_that_annotators_writ
     cosines = torch.eye(4)
     cosines[0, 1:3] = cosines[1:3, 0] = 0.93
     trained = (torch.randn(4000, 4) + torch.tensor([3, -2, -2, 3])).softmax(dim=1)
-    evidence = Evidence(trained, torch.zeros(4000, 1), *torch.zeros(4, 4000, 4))
+    evidence = Evidence.of(trained, torch.zeros(4000, 1))
     asked = [0, 1, 3]  # The rarest takes no part.
     written = torch.eye(4)[trained.multinomial(1)[:, 0]][:, asked]
-    some = Evidence(*evidence[:2], *(part[:, asked] for part in evidence[2:]))
-    cases = with_synonyms(Cases(some, written, torch.ones(4000, 3)), cosines[:, asked])
+    cases = with_synonyms(Cases(evidence, written, torch.ones(4000, 3)), cosines[:, asked])
     judge = Judge.of(cosines, words, fit(cases, cosines[:, asked], words))
     assert (judge(evidence).argmax(dim=1) == trained.argmax(dim=1)).float().mean() > 0.95
 
@@ -167,15 +204,17 @@ def test_the_figures_of_truth_are_the_reference_s(tmp_path):
 
 
 def test_a_relation_that_repeats_a_likelier_one_is_dropped():
-    """Nodes 0 and 1 are people, 2 and 3 hats, and 4 a bench. Only predicate 0 is exclusive."""
+    """Two people, two hats, a bench and a lawn. Predicate 0 is exclusive, and 1 is a place."""
     relations = [[0, 0, 2], [2, 1, 0], [1, 0, 2], [0, 0, 3], [1, 0, 3], [0, 1, 4], [1, 1, 4]]
-    ranking = Ranking(np.array([0, 7]), np.array(relations), np.linspace(1, 0, 7))
-    kept = is_first(ranking, np.array([0, 0, 1, 1, 2]), np.array([0, 5]), np.array([True, False]))
-    assert np.flatnonzero(kept).tolist() == [0, 4, 5, 6]
+    relations += [[0, 1, 5], [4, 1, 5]]
+    ranking = Ranking(np.array([0, 9]), np.array(relations), np.linspace(1, 0, 9))
+    labels, exclusive = np.array([0, 0, 1, 1, 2, 3]), np.array([True, False])
+    kept = is_first(ranking, labels, np.array([0, 6]), exclusive, [False, True])
+    assert np.flatnonzero(kept).tolist() == [0, 4, 5, 6, 8]
 
 
 def test_a_rare_name_gets_the_credit_of_its_kin_only_where_the_photo_shows_it():
     judge = Judge.of(torch.tensor([[0.5], [1]]), ["man", "worker"], Fitted(typical=0.3))
-    trained, none = torch.tensor([[0.9, 0.01]] * 2), torch.zeros(2, 1)
-    evidence = Evidence(trained, none, none, none, torch.tensor([[0.45], [0.1]]), trained[:, :1])
+    trained, photo = torch.tensor([[0.9, 0.01]] * 2), torch.tensor([[0.45], [0.1]])
+    evidence = Evidence.of(trained, torch.zeros(2, 1), photo=photo, kin=trained[:, :1])
     assert judge(evidence).sigmoid()[:, 0].tolist() == pytest.approx([0.9, 0.01], abs=0.003)

@@ -87,11 +87,13 @@ def test_a_stored_model_keeps_its_box_head_and_its_learnt_namer(version):
     assert {item.label: item.score for item in named} == pytest.approx(stored["names"], rel=0.02)
 
 
-def test_version_6_keeps_its_calibration():
-    model, layout = ovsgt.load(STORED / "model-v6"), next(read_records(STORED / "boxes.jsonl"))
+@pytest.mark.parametrize("version", range(6, FORMAT_VERSION + 1))
+def test_a_stored_model_keeps_its_calibration(version):
+    model = ovsgt.load(STORED / f"model-v{version}")
+    layout = next(read_records(STORED / "boxes.jsonl"))
     boxes, labels = zip(*((item.box, item.label) for item in layout.objects), strict=True)
     table = model.score(None, boxes=boxes, labels=labels, size=(400, 300), predicates="on, holding")
-    stored = json.loads((STORED / "model-v6/chances.json").read_text())
+    stored = json.loads((model.folder / "chances.json").read_text())
     np.testing.assert_allclose(table, stored, atol=1e-4)
     assert model.predicates == model.card.predicates[::-1]
 

@@ -19,6 +19,7 @@ _PASSIVE = re.compile(rf"\b(\w+(ed|en|wn)|left|{'|'.join(_IRREGULAR)})( \w+)? by
 _PLACED = re.compile(
     r"\b(parked|seated|located|placed|situated|positioned|docked|moored|stopped|gathered) by$"
 )
+_WHERE = re.compile(r"((sit|stand|lie|lay|walk|park|rest) )?(on|in|at|on top of|insid)")
 
 
 @lru_cache(maxsize=2**16)
@@ -31,6 +32,11 @@ def stem(phrase: str) -> str:
 
 def is_negated(phrase: str) -> bool:
     return bool(_NEGATION.search(phrase))
+
+
+def is_place(phrase: str) -> bool:
+    """Whether it says where its subject is, as "standing on" does and "talking on" does not."""
+    return bool(_WHERE.fullmatch(stem(phrase))) and not is_passive(phrase)
 
 
 def is_passive(phrase: str) -> bool:

@@ -29,6 +29,15 @@ class Evidence(NamedTuple):
     name: Tensor  # [n, P] a predicate's cosine with the object's name: "eating" and "pizza"
     photo: Tensor  # [n, P] a word's cosine with the box's region, or with the pair's two
     kin: Tensor  # [n, P] for a name, the probability of kindred ones: "man" for "worker"
+    usage: Tensor  # [n, P] for a predicate, the probability of those with its `usage`
+    rival: Tensor  # [n, 1] the `gate`, less the best that the subject's namesakes have there
+    named: Tensor  # [n, 1] the cosine of the pair's two regions with the object's name
+
+    @staticmethod
+    def of(trained: Tensor, gate: Tensor, **known: Tensor) -> Evidence:
+        """A part that is not `known` is [n, 1], and says nothing."""
+        none = dict.fromkeys(Evidence._fields[2:], torch.zeros_like(gate))
+        return Evidence(trained, gate, **none | {"usage": torch.ones_like(gate)} | known)
 
 
 class Weights(NamedTuple):
@@ -40,6 +49,9 @@ class Weights(NamedTuple):
     name: Any = 0.0
     photo: Any = 0.0
     bias: Any = 0.0
+    usage: Any = 0.0
+    rival: Any = 0.0
+    named: Any = 0.0  # How much of `photo` is put down to the object alone, and taken out.
 
 
 @params
@@ -74,6 +86,21 @@ def blend(known: Tensor, frequencies: Tensor, cosines: Tensor) -> Tensor:
     return weights * (frequencies / frequencies.sum() + 0.5 / len(known)).rsqrt()[:, None]
 
 
+def synonyms(likeness: Tensor) -> Tensor:
+    """The log `likeness` [K, P] as weights, of which each asked word's nearest has 1."""
+    return (likeness - likeness.amax(dim=0)).clamp(min=-30).exp()
+
+
+def usage(objects: Tensor, cosines: Tensor) -> Tensor:
+    """How far each trained predicate takes the objects that an asked one's synonyms take [K, P].
+
+    Where one annotator writes "carrying", another writes "holding". `objects` [K, V] counts each
+    predicate with each name. A predicate with a cosine [K, P] of -1 takes no part.
+    """
+    theirs, ours = objects, synonyms(likeness(cosines)).T @ objects
+    return (F.normalize(theirs.sqrt()) @ F.normalize(ours.sqrt()).T).square() * (cosines > -1)
+
+
 class Heirs:
     """A trained word that is not on offer leaves its probability to the nearest one that is."""
 
@@ -91,17 +118,19 @@ class Judge:
     """The chance that each of P words is true: a logistic regression on the `Weights`' evidence.
 
     A word's weights lie between the `known` and the `new` ones, by its likeness to the nearest
-    trained word. One with a synonym needs no blend.
+    trained word. One with a synonym needs no blend, and one without has no usage.
     """
 
     def __init__(
         self, likeness: Tensor, known: Tensor, new: Tensor, offsets: Tensor, typical: float
     ) -> None:
         """From the log `likeness` [K, P], and the trained words' `offsets` [K]."""
-        nearest, self.typical = likeness.amax(dim=0), typical
-        self.synonyms, familiar = (likeness - nearest).clamp(min=-30).exp(), nearest.exp()
+        self.synonyms, self.typical = synonyms(likeness), typical
+        familiar = likeness.amax(dim=0).exp()
         weights = Weights(*torch.lerp(new[:, None], known[:, None], familiar))
-        self.weights = weights._replace(blend=Weights(*new).blend * (1 - familiar))
+        self.weights = weights._replace(
+            blend=Weights(*new).blend * (1 - familiar), usage=Weights(*known).usage * familiar
+        )
         offset = familiar * (offsets @ self.synonyms) / self.synonyms.sum(dim=0)
         self.bias = weights.bias + offset
 
@@ -122,6 +151,10 @@ class Judge:
         credit = (evidence.trained @ self.synonyms / total).maximum(evidence.kin * shown)
         logits = weights.credit * (credit * gate.exp()).clamp(TINY, 1 - 1e-3).logit() + self.bias
         logits = logits + weights.gate * gate + weights.blend * evidence.blend
-        for weight, cosines in (weights.name, evidence.name), (weights.photo, evidence.photo):
+        logits = logits + weights.usage * evidence.usage.clamp(min=TINY).log()
+        logits = logits + weights.rival * evidence.rival
+        # Any pizza looks like "eating". What the photo shows beyond that tells whether it is eaten.
+        photo = evidence.photo - weights.named * evidence.named * evidence.name
+        for weight, cosines in (weights.name, evidence.name), (weights.photo, photo):
             logits = logits + weight * F.softplus(COSINE_UNIT * cosines - 1)
         return logits

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 import torch
 
-from ovsgt.core import ragged, words
+from ovsgt.core import grammar, ragged, words
 from ovsgt.decoding.credit import SYNONYM
 from ovsgt.decoding.layout import spatial_chances
 from ovsgt.decoding.names import Names
@@ -38,6 +38,10 @@ class Decoder:
         trained = np.isin(self.network.card.predicates, self.params.exclusive)
         nearest, words = (x.cpu().numpy() for x in self.scorer.cosines.max(dim=0))
         return trained[words] & (nearest > SYNONYM) & ~self.scorer.reversed.cpu().numpy()
+
+    @cached_property
+    def _places(self) -> list[bool]:
+        return list(map(grammar.is_place, self.scorer.predicates))
 
     def given(self, nodes: Nodes, labels: np.ndarray, names: Names) -> Objects:
         """Given boxes, with `labels` [N] that index the `names`, or -1."""
@@ -78,6 +82,6 @@ class Decoder:
         kept = ranking.scores >= self.params.min_score
         if self.params.truth and objects.written is not None:
             labels = objects.labels.cpu().numpy()
-            kept &= is_first(ranking, labels, objects.nodes.offsets, self.exclusive)
+            kept &= is_first(ranking, labels, objects.nodes.offsets, self.exclusive, self._places)
         offsets = ragged.keep(ranking.offsets, kept)
         return Ranking(offsets, ranking.relations[kept], ranking.scores[kept])

@@ -18,6 +18,9 @@ WORDINGS = {
     "beside": ["next to", "beside", "adjacent to", "alongside"],
 }
 KINDS = {stem(phrase): kind for kind, phrases in WORDINGS.items() for phrase in phrases}
+# Where the first holds of a pair, the second holds of the pair turned round.
+CONVERSES = {"behind": "in front of", "in front of": "behind", "under": "above", "below": "above"}
+CONVERSES |= {"above": "under", "over": "under"} | {w: w for w in ("near", "next to", "beside")}
 
 
 def spatial_chances(table: Tensor, boxes: Tensor, phrases: Sequence[str]) -> Tensor:

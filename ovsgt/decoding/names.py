@@ -90,8 +90,7 @@ class Names:
         """From what is `written`."""
         real = beliefs.sum(dim=1, keepdim=True).clamp(min=TINY)
         photo = self.network.regions(batch, self.network.card.text_columns) @ self._vectors[1].T
-        none = torch.zeros_like(photo)
-        return Evidence(beliefs / real, real.log(), none, none, photo, beliefs / real @ self._kin)
+        return Evidence.of(beliefs / real, real.log(), photo=photo, kin=beliefs / real @ self._kin)
 
     def beliefs(self, batch: Batch, written: Tensor, truth: bool) -> Tensor:
         """The chance [N, ·] that each offered name is true, or else that it is the annotator's."""

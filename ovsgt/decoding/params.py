@@ -14,6 +14,7 @@ class DecodingParams(ChoiceParams):
     sgcls_factor: Weight = 1
     sgdet_factor: Weight = 1
     frequency_share: Share = 0.3
+    converse_weight: Weight = 0
     related_names: bool = True
     tde: bool = False
     new_words: Literal["regression", "cosine"] = "regression"

@@ -1,5 +1,7 @@
 """Relations that repeat or contradict a likelier one. Each pair is scored as if it were alone."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from ovsgt.core import ragged
@@ -24,12 +26,17 @@ def exclusive_predicates(train: Scenes) -> list[str]:
 
 
 def is_first(
-    ranking: Ranking, labels: np.ndarray, offsets: np.ndarray, exclusive: np.ndarray
+    ranking: Ranking,
+    labels: np.ndarray,
+    offsets: np.ndarray,
+    exclusive: np.ndarray,
+    places: Sequence[bool],
 ) -> np.ndarray:
     """Whether each relation [R] says something new, among nodes with `labels` [N] by `offsets`.
 
-    It does not if a likelier one joins the same pair, says the same of its subject, or gives its
-    object another subject under a predicate that is `exclusive` [P].
+    It does not if a likelier one joins the same pair, says the same of its subject, gives its
+    object another subject under a predicate that is `exclusive` [P], or has put its subject
+    somewhere already, under one of the `places` [P].
     """
     said: set[tuple[object, ...]] = set()
     kept, first = np.zeros(len(ranking.scores), bool), offsets[ragged.owners(ranking.offsets)]
@@ -37,6 +44,8 @@ def is_first(
         claims: set[tuple[object, ...]] = {("pair", *sorted((s, o))), ("fact", s, p, labels[o])}
         if exclusive[p]:
             claims.add(("owner", p, o))
+        if places[p]:
+            claims.add(("place", s))
         if said.isdisjoint(claims):
             said |= claims
             kept[row] = True

@@ -4,13 +4,15 @@ import math
 from collections.abc import Collection, Sequence
 from functools import cached_property
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from ovsgt.core import grammar, words
 from ovsgt.decoding.counts import Counts
-from ovsgt.decoding.credit import Evidence, Heirs, Judge, blend
+from ovsgt.decoding.credit import Evidence, Heirs, Judge, blend, usage
+from ovsgt.decoding.layout import CONVERSES
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.graphs.batch import Batch
 from ovsgt.model.network import Network
@@ -60,6 +62,7 @@ class PredicateScorer:
         has_active = (inflected & ~theirs[:, 1:]).any(dim=0)
         self.reversed = ours[:, 1] & (is_new | (has_active & params.truth)) & (not self.by_cosine)
         ours[:, 1] &= ~self.reversed
+        self.has_passive = bool(self.reversed.any())
         # A noun resembles its object, and the photo of it, without saying anything of the pair.
         nouns = torch.from_numpy(words.lookup(predicates, network.card.names) >= 0).to(device)
         gerunds = torch.tensor([phrase.endswith("ing") for phrase in predicates], device=device)
@@ -93,6 +96,22 @@ class PredicateScorer:
             cosines = self.known @ self.asked[new].T
             weights[:, new] = blend(self.known, self.network.frequencies, cosines)
         return weights
+
+    @cached_property
+    def converses(self) -> Tensor:
+        """The indices [2, ·] of some trained predicates, and of their converses."""
+        trained = self.network.card.predicates
+        both = np.stack([words.lookup(side, trained) for side in (CONVERSES, CONVERSES.values())])
+        return torch.from_numpy(both[:, both.min(axis=0) >= 0]).to(self.network.device, torch.long)
+
+    @property
+    def objects(self) -> Tensor:
+        """How often each trained predicate has each name as its object [K, V]."""
+        return self.counts.by_object[:-1].T
+
+    @cached_property
+    def usage(self) -> Tensor:
+        return usage(self.objects, self.cosines)
 
     @cached_property
     def novelty(self) -> Tensor | None:
@@ -135,13 +154,24 @@ class EdgeScores:
         self.names, nodes = names[labels], torch.arange(labels.shape[0], device=labels.device)
         self.fused = network.fuse(batch, self.names, nodes, scorer.params.tde)
         self.known = torch.where(labels < len(network.names), labels, -1)
+        self.labels, self.kinds = labels, names.shape[0]
 
     @cached_property
-    def _cosines(self) -> tuple[Tensor, Tensor]:
-        """Of each node's name [N, P] and of its region [N, P] with the predicates."""
+    def _cosines(self) -> tuple[Tensor, Tensor, Tensor]:
+        """Of each node's name [N, P] and of its region [N, P] with the predicates; the regions."""
         asked, network = self.scorer.asked * self.scorer.verbs[:, None], self.scorer.network
         regions = network.regions(self.batch, network.card.scene_columns)
-        return self.names @ asked.T, regions @ asked.T
+        return self.names @ asked.T, regions @ asked.T, regions
+
+    @cached_property
+    def _rivals(self) -> Tensor:
+        """`Evidence.rival` [E]. Of two people by a horse, the likelier rider is the rider."""
+        network = self.scorer.network
+        gates = F.logsigmoid(network.transformer.relatedness(self.fused[0]))
+        gates = gates * network.card.has_relatedness
+        groups = self.batch.objects * self.kinds + self.labels[self.batch.subjects]
+        best = gates.new_full([self.labels.shape[0] * self.kinds], -torch.inf)
+        return gates - best.scatter_reduce(0, groups, gates, "amax")[groups]
 
     def _classify(self, edges: Tensor) -> tuple[Tensor, Tensor]:
         """p(predicate | related) for the scorer's `vectors`, and log p(related)."""
@@ -155,11 +185,17 @@ class EdgeScores:
         return p, related
 
     def evidence(self, edges: Tensor) -> Evidence:
-        (p, related), (names, regions) = self._classify(edges), self._cosines
-        s, o = self.batch.subjects[edges], self.batch.objects[edges]
-        p, none = p[:, : self.scorer.seen], torch.zeros_like(names[o])
-        return Evidence(
-            p, related, p.sqrt() @ self.scorer.blend, names[o], regions[s] + regions[o], none
+        (p, related), (names, photos, regions) = self._classify(edges), self._cosines
+        s, o, p = self.batch.subjects[edges], self.batch.objects[edges], p[:, : self.scorer.seen]
+        return Evidence.of(
+            p,
+            related,
+            blend=p.sqrt() @ self.scorer.blend,
+            name=names[o],
+            photo=photos[s] + photos[o],
+            usage=p @ self.scorer.usage,
+            rival=self._rivals[edges, None],
+            named=((regions[s] + regions[o]) * self.names[o]).sum(dim=1, keepdim=True),
         )
 
     def _chances(self, evidence: Evidence) -> Tensor:
@@ -177,24 +213,29 @@ class EdgeScores:
             novelty = scorer.params.novelty * (scorer.indices >= scorer.seen)
             return (p[:, scorer.indices] * scorer.bonus).log_() + related + novelty
         if scorer.novelty is None:
-            p, related = self._classify(edges)
-            return (scorer.heirs(p) * scorer.bonus).log_() + related
+            return self._inherited(edges, *self._classify(edges)).log_()
         evidence = self.evidence(edges)
-        inherited = scorer.heirs(evidence.trained) * scorer.bonus * evidence.gate.exp()
+        inherited = self._inherited(edges, evidence.trained, evidence.gate)
         return inherited.maximum(scorer.novelty * self._chances(evidence).exp()).log()
 
+    def _inherited(self, edges: Tensor, p: Tensor, related: Tensor) -> Tensor:
+        """What the offered predicates get of the trained ones' probabilities, from `_classify`."""
+        scorer, written = self.scorer, p * related.exp()
+        if weight := scorer.params.converse_weight:
+            (own, converse), (p, related) = scorer.converses, self._classify(self._opposites[edges])
+            written[:, own] += weight * p[:, converse] * related.exp()
+        return scorer.heirs(written) * scorer.bonus
+
     @cached_property
-    def _opposites(self) -> Tensor | None:
-        """The edge [E] that joins each edge's nodes the other way, if a phrase needs it."""
-        if not self.scorer.reversed.any():
-            return None
+    def _opposites(self) -> Tensor:
+        """The edge [E] that joins each edge's nodes the other way."""
         s, o, nodes = self.batch.subjects, self.batch.objects, len(self.known)
         keys, order = (s * nodes + o).sort()
         return order[torch.searchsorted(keys, o * nodes + s)]
 
     def of(self, edges: Tensor) -> Tensor:
         scores = self.forwards(edges)
-        if self._opposites is None:
+        if not self.scorer.has_passive:
             return scores
         return self.forwards(self._opposites[edges]).where(self.scorer.reversed, scores)
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ovsgt.decoding.credit import TINY, Evidence, Fitted, Judge, Weights, blend, likeness
+from ovsgt.decoding.credit import TINY, Evidence, Fitted, Judge, Weights, blend, likeness, usage
+from ovsgt.decoding.scores import PredicateScorer
 
 STEPS = 60
 CAUTION = 1  # Holds each number near its start, where there are few cases.
@@ -29,17 +30,18 @@ class View(NamedTuple):
     total: Tensor | float = 1  # [n, P] the probability of the others
 
 
-def hide(
-    evidence: Evidence, cosines: Tensor, known: Tensor, counts: Tensor, hidden: Tensor
-) -> View:
-    """The trained words have unit vectors `known` [K, T] and `counts` [K]; `hidden` is [K, P]."""
-    hidden = hidden & ~hidden.all(dim=0)
-    blends = torch.zeros_like(cosines)
+def hide(evidence: Evidence, scorer: PredicateScorer, hidden: Tensor) -> View:
+    """The `scorer`'s evidence without the trained words that are `hidden` [K, P]."""
+    hidden, known, counts = hidden & ~hidden.all(dim=0), scorer.known, scorer.network.frequencies
+    cosines, blends = scorer.cosines.masked_fill(hidden, -1), torch.zeros_like(scorer.cosines)
     for word, left in enumerate(~hidden.T):
         blends[left, word] = blend(known[left], counts[left], cosines[left, word, None])[:, 0]
-    total = (evidence.trained @ (~hidden).float()).clamp(min=1e-3)
-    evidence = evidence._replace(blend=evidence.trained.sqrt() @ blends * total.rsqrt())
-    return View(evidence, cosines.masked_fill(hidden, -1), total)
+    p = evidence.trained
+    total = (p @ (~hidden).float()).clamp(min=1e-3)
+    evidence = evidence._replace(
+        blend=p.sqrt() @ blends * total.rsqrt(), usage=p @ usage(scorer.objects, cosines) / total
+    )
+    return View(evidence, cosines, total)
 
 
 def fit(cases: Cases, cosines: Tensor, trained: list[str], as_new: Sequence[View] = ()) -> Fitted:
