@@ -1,5 +1,4 @@
 import re
-import shutil
 
 import numpy as np
 import pytest
@@ -45,8 +44,9 @@ def evaluate(workspace, network, dist=CPU, **changes):
     return workspace.evaluator(network, dist, **changes).split(TEST)
 
 
-@pytest.mark.skipif(not shutil.which("g++"), reason="torch.compile needs a C++ compiler")
+@torch.compiler.set_stance(force_backend="aot_eager")
 def test_a_compiled_step_has_the_same_loss_and_gradient(workspace):
+    """The step is traced as for the compiler. Building its C++ would take minutes."""
     found = []
     for compiled in False, True:
         objective, example = first_examples(workspace, {"train.compile": compiled})

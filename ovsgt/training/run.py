@@ -2,7 +2,6 @@
 
 from copy import copy
 from dataclasses import asdict, dataclass, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -198,12 +197,8 @@ def train(
     trained_on = training_marks(data, dataset.marks, folders)
     validation = dataset.unseen(VALIDATION, trained_on)
     if network.card.knows_photos:
-        settings = validation, recipe.naming, recipe.train, dist
-        learn = partial(fit_namer, network, dataset, *settings, scratch)
-        if namers:
-            namers.fetch(namers.key(network, *settings), network, learn, dist)
-        else:
-            learn()
+        learn = namers.fit if namers else fit_namer
+        learn(network, dataset, validation, recipe.naming, recipe.train, dist, scratch)
     network.namer.requires_grad_(False)
     choice = ChoiceParams() if recipe.train.chosen_graphs else None
     graphs, named = training_graphs(network, dataset, choice, dist)
