@@ -6,12 +6,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from onnxruntime import InferenceSession
+from onnxruntime import GraphOptimizationLevel, InferenceSession, SessionOptions
 from PIL import Image, ImageOps
 
 FOLDER = Path(__file__).parent
 CARD = json.loads((FOLDER / "export.json").read_bytes())
-FIND, RELATE = (InferenceSession(FOLDER / f"{name}.onnx") for name in ("find", "relate"))
+# Repacking the weights and rewriting the graph would be half of a cold start, and gain little.
+OPTIONS = SessionOptions()
+OPTIONS.add_session_config_entry("session.disable_prepacking", "1")
+OPTIONS.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_BASIC
+FIND, RELATE = (InferenceSession(FOLDER / f"{name}.onnx", OPTIONS) for name in ("find", "relate"))
 
 
 def resized(photo: Image.Image, short_side: int, stride: int, fixed: Any) -> np.ndarray:
