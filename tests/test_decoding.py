@@ -114,6 +114,16 @@ def test_the_boxes_around_an_object_vote_on_its_corners_name_by_name(network, mo
     assert ball == ("ball", pytest.approx([0, 0, 50, 92.5]))
 
 
+def test_two_objects_that_the_vote_brings_together_are_shown_as_one(network, monkeypatch):
+    (shown,) = displayed(
+        network,
+        monkeypatch,
+        ([0, 0, 50, 50], 0.5, {"cup": 0.9, "ball": 0.8}),
+        ([0, 0, 50, 99], 0.5, {"ball": 0.4}),
+    )
+    assert shown == ("cup", pytest.approx([0, 0, 50, 50]))
+
+
 def test_boxes_agree_on_the_names_that_promise_the_most_relations():
     """Box 0's second name relates to box 1's second. Box 2 has no edge, and box 3 a given name."""
     chances = torch.tensor([[0.55, 0.45], [0.5, 0.5], [0.6, 0.4], [1, 0]])

@@ -54,5 +54,6 @@ class DecodingParams(ChoiceParams):
             holder_share=0.7,
             sure_detection=0.85,
             vote_iou=0.4,
+            vote_power=8,  # A plain mean shrinks a large box, and cuts off its head.
             min_score=self.shown_score,
         )

@@ -13,7 +13,7 @@ from ovsgt.decoding.scores import EdgeScores
 from ovsgt.detection.joined import JoinedSource
 from ovsgt.export import structure
 from ovsgt.graphs.batch import Batch
-from ovsgt.graphs.choice import candidates, select, vote
+from ovsgt.graphs.choice import candidates, settle
 from ovsgt.graphs.structure import GraphParams, distinct
 from ovsgt.prediction.model import Model
 from ovsgt.prediction.request import Request
@@ -75,13 +75,10 @@ class Find(Step):
         batch = self.batch(outputs, boxes, size, replace(graph, eigenvectors=0))
         batch = batch._replace(confidence=confidence)
         beliefs = names.beliefs(batch, names.written(batch, detected=True), truth=True)
-        _, labels, scores, sure = candidates(
+        rows, labels, scores, sure = candidates(
             beliefs, names.offered, confidence, classes, self.params
         )
-        chosen = select(self.params, boxes, labels, scores, sure)
-        moved = vote(
-            boxes[chosen], sure[chosen], boxes, beliefs.T[labels[chosen]], self.params.vote_iou
-        )
+        chosen, moved = settle(self.params, boxes, beliefs, rows, labels, scores, sure)
         maps = (part.float() for backbone in self.read for part in outputs[backbone])
         return moved, self.numbers[labels[chosen]], scores[chosen], *maps
 

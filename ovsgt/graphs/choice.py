@@ -15,6 +15,8 @@ from ovsgt.core.params import Count, Share, params
 from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.structure import GraphParams
 
+MET = 0.8  # The IoU from which two boxes that the vote has moved are one: a "hat" and a "cap".
+
 
 @params
 class ChoiceParams:
@@ -26,7 +28,8 @@ class ChoiceParams:
     piece_share: Share = 1  # A box that lies further inside a better namesake is a piece of it.
     holder_share: Share = 1  # One that holds more of a better namesake is a loose copy of it.
     sure_detection: Share | None = None  # From this confidence on, the box source is believed.
-    vote_iou: Share = 0.4  # Boxes that overlap a chosen one more have a say in its corners.
+    vote_iou: Share = 0.4  # Boxes that overlap a chosen one more have a say in its corners,
+    vote_power: Count = 1  # by this power of their support.
 
 
 @dataclass(frozen=True)
@@ -56,25 +59,46 @@ def choose(
     chosen, corners = [], []
     for first, last in pairwise(nodes.offsets.tolist()):
         start, stop = np.searchsorted(rows.numpy(), [first, last]).tolist()
-        some = (x[start:stop] for x in (labels, scores, sure))
-        chosen.append(kept := start + select(params, boxes[rows[start:stop]], *some))
-        support = beliefs[first:last, labels[kept]].T
-        own, others = boxes[rows[kept]], boxes[first:last]
-        corners.append(vote(own, sure[kept], others, support, params.vote_iou))
+        some = (x[start:stop] for x in (rows - first, labels, scores, sure))
+        kept, moved = settle(params, boxes[first:last], beliefs[first:last], *some)
+        chosen.append(start + kept)
+        corners.append(moved)
     rows, labels, scores = (x[torch.cat(chosen)] for x in (rows, labels, scores))
     offsets = ragged.to_offsets([*map(len, chosen)])
     if graph.k:  # It counts boxes, and each may now stand under several names.
         graph = replace(graph, k=graph.k * params.names_per_box)
-    moved = nodes.take(rows.numpy(), offsets, torch.cat(corners).numpy(), graph)
-    return Choice(moved, labels, scores)
+    taken = nodes.take(rows.numpy(), offsets, torch.cat(corners).numpy(), graph)
+    return Choice(taken, labels, scores)
 
 
-def vote(chosen: Tensor, sure: Tensor, boxes: Tensor, support: Tensor, least_iou: float) -> Tensor:
+def settle(
+    params: ChoiceParams,
+    boxes: Tensor,
+    beliefs: Tensor,
+    rows: Tensor,
+    labels: Tensor,
+    scores: Tensor,
+    sure: Tensor,
+) -> tuple[Tensor, Tensor]:
+    """Of one photo's `candidates`, those that remain [n], and their corners [n, 4]."""
+    kept = select(params, boxes[rows], labels, scores, sure)
+    moved = vote(boxes[rows[kept]], sure[kept], boxes, beliefs.T[labels[kept]], params)
+    if params.same_box_iou == 1:
+        return kept, moved
+    after = replace(params, same_box_iou=MET)
+    apart = select(after, moved, labels[kept], scores[kept], sure[kept])
+    return kept[apart], moved[apart]
+
+
+def vote(
+    chosen: Tensor, sure: Tensor, boxes: Tensor, support: Tensor, params: ChoiceParams
+) -> Tensor:
     """Move boxes [n, 4] to the mean of those [N, 4] near them, by `support` [n, N] for the name.
 
     A `sure` [n] one stays.
     """
-    weights = support * (iou(chosen[:, None], boxes) > least_iou) * ~sure[:, None]
+    weights = support * (iou(chosen[:, None], boxes) > params.vote_iou) * ~sure[:, None]
+    weights = F.normalize(weights, p=1) ** params.vote_power
     total = weights.sum(dim=1, keepdim=True)
     return torch.where(total > 0, weights @ boxes / total, chosen)
 
