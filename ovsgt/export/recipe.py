@@ -11,10 +11,10 @@ from PIL import Image, ImageOps
 
 FOLDER = Path(__file__).parent
 CARD = json.loads((FOLDER / "export.json").read_bytes())
-# Repacking the weights and rewriting the graph would be half of a cold start, and gain little.
 OPTIONS = SessionOptions()
-OPTIONS.add_session_config_entry("session.disable_prepacking", "1")
-OPTIONS.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_BASIC
+if __name__ == "__main__":  # For one photo, tuning the weights and the graph doesn't pay.
+    OPTIONS.add_session_config_entry("session.disable_prepacking", "1")
+    OPTIONS.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_BASIC
 FIND, RELATE = (InferenceSession(FOLDER / f"{name}.onnx", OPTIONS) for name in ("find", "relate"))
 
 
