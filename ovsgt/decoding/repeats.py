@@ -1,4 +1,4 @@
-"""Relations that repeat or contradict a likelier one. Each pair is scored as if it were alone."""
+"""Relations that repeat or contradict a likelier one."""
 
 from collections.abc import Sequence
 
