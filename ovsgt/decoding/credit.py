@@ -17,6 +17,7 @@ COSINE_UNIT = 10  # Cosines between a phrase and a name or a region are of the o
 SYNONYM = 0.85  # The cosine at which two words half mean the same,
 KIN = 0.45  # that at which they are half of one kind,
 SOFTNESS = 0.04  # and how slowly either changes.
+RARE = 1e-4  # A share of the relations.
 TINY = 1e-7
 
 
@@ -72,6 +73,16 @@ def likeness(cosines: Tensor, midpoint: float = SYNONYM) -> Tensor:
     """The log of how far each of K trained words stands for each of P asked ones [K, P]."""
     whole = F.logsigmoid((cosines.new_ones(()) - midpoint) / SOFTNESS)
     return F.logsigmoid((cosines - midpoint) / SOFTNESS) - whole
+
+
+def without_rare(cosines: Tensor, shares: Tensor) -> Tensor:
+    """The `cosines` [K, P], with -1 where a rare word would speak for an asked one that is rare.
+
+    That annotators seldom write "operating" does not make it false. So it is judged as a new
+    word is, by the commoner ones. `shares` [K] says how common the trained words are.
+    """
+    hidden = (shares[:, None] < RARE) & (shares @ likeness(cosines).exp() < RARE)
+    return cosines.masked_fill(hidden & (cosines * ~hidden > 0).any(dim=0), -1)
 
 
 def blend(known: Tensor, frequencies: Tensor, cosines: Tensor) -> Tensor:

@@ -11,7 +11,7 @@ from torch.nn import functional as F
 
 from ovsgt.core import grammar, words
 from ovsgt.decoding.counts import Counts
-from ovsgt.decoding.credit import Evidence, Heirs, Judge, blend, usage
+from ovsgt.decoding.credit import Evidence, Heirs, Judge, blend, usage, without_rare
 from ovsgt.decoding.layout import CONVERSES
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.graphs.batch import Batch
@@ -85,13 +85,18 @@ class PredicateScorer:
         return (1 + extra) / (1 + extra @ shares)
 
     @cached_property
+    def judged(self) -> Tensor:
+        """The `cosines` [K, P] by which the judge goes."""
+        return without_rare(self.cosines, self.network.shares)
+
+    @cached_property
     def judge(self) -> Judge:
-        return Judge.of(self.cosines, self.network.card.predicates, self.params.predicates)
+        return Judge.of(self.judged, self.network.card.predicates, self.params.predicates)
 
     @cached_property
     def blend(self) -> Tensor:
-        """[K, P], and 0 for a trained word."""
-        weights, new = torch.zeros_like(self.cosines), self.indices >= self.seen
+        """[K, P], and 0 for a word that the judge knows as trained."""
+        weights, new = torch.zeros_like(self.cosines), self.judged.amax(dim=0) < INFLECTION
         if new.any():
             cosines = self.known @ self.asked[new].T
             weights[:, new] = blend(self.known, self.network.frequencies, cosines)
@@ -111,7 +116,7 @@ class PredicateScorer:
 
     @cached_property
     def usage(self) -> Tensor:
-        return usage(self.objects, self.cosines)
+        return usage(self.objects, self.judged)
 
     @cached_property
     def novelty(self) -> Tensor | None:

@@ -137,7 +137,7 @@ def calibrate(
         cases = _thinned([_pair_cases(sample, scorer, names) for sample in samples])
         cases = with_synonyms(cases, scorer.cosines) if samples[0].whole else cases
         views = [hide(cases.evidence, scorer, scorer.cosines > bar) for bar in (ITSELF, FAR)]
-        params = replace(params, predicates=fit(cases, scorer.cosines, card.predicates, views))
+        params = replace(params, predicates=fit(cases, scorer.judged, card.predicates, views))
     if parts := [_box_cases(s.truth, s.detected, names) for s in samples if s.detected]:
         competing = [names.words[n] for n in names.competing.tolist()]
         cases = _thinned(parts)

@@ -7,7 +7,17 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ovsgt.decoding.credit import TINY, Evidence, Fitted, Judge, Weights, blend, likeness, usage
+from ovsgt.decoding.credit import (
+    TINY,
+    Evidence,
+    Fitted,
+    Judge,
+    Weights,
+    blend,
+    likeness,
+    usage,
+    without_rare,
+)
 from ovsgt.decoding.scores import PredicateScorer
 
 STEPS = 60
@@ -33,9 +43,12 @@ class View(NamedTuple):
 def hide(evidence: Evidence, scorer: PredicateScorer, hidden: Tensor) -> View:
     """The `scorer`'s evidence without the trained words that are `hidden` [K, P]."""
     hidden, known, counts = hidden & ~hidden.all(dim=0), scorer.known, scorer.network.frequencies
-    cosines, blends = scorer.cosines.masked_fill(hidden, -1), torch.zeros_like(scorer.cosines)
+    cosines = without_rare(scorer.cosines.masked_fill(hidden, -1), scorer.network.shares)
+    blends = torch.zeros_like(cosines)
     for word, left in enumerate(~hidden.T):
-        blends[left, word] = blend(known[left], counts[left], cosines[left, word, None])[:, 0]
+        blends[left, word] = blend(known[left], counts[left], scorer.cosines[left, word, None])[
+            :, 0
+        ]
     p = evidence.trained
     total = (p @ (~hidden).float()).clamp(min=1e-3)
     evidence = evidence._replace(
