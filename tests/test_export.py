@@ -47,6 +47,8 @@ def test_the_export_agrees_with_predict_on_any_shape_and_needs_no_torch(headed, 
         np.testing.assert_allclose(scores, [item.score for item in objects], rtol=0.03)
         expected = model.score(path, boxes=boxes, labels=names, predicates=PHRASES)
         np.testing.assert_allclose(chances, expected, atol=0.005)
+    Image.new("RGB", (300, 200), "green").save(path)
+    assert predict(path)[1] == []
     *_, chances = predict(PHOTO, LAYOUT["boxes"], LAYOUT["labels"])
     np.testing.assert_allclose(
         chances, model.score(PHOTO, **LAYOUT, predicates=PHRASES), atol=0.005

@@ -113,6 +113,18 @@ def test_several_photos_share_batches_and_give_what_each_does_alone(headed, monk
     assert model.predict(tuple(photos[3:]), top=5) == alone[3:] and model.predict([]) == []
 
 
+@pytest.mark.parametrize("colour", [(8, 8, 8), (255, 255, 255), (0, 177, 64)])
+def test_a_blank_frame_has_no_objects_but_one_with_a_speck_is_looked_at(headed, colour):
+    model, name = ovsgt.load(headed.folder / "model"), LAYOUT["labels"][0]
+    noise = np.random.default_rng(0).normal(0, 4, (480, 640, 3))
+    frame = (noise + colour).clip(0, 255).astype(np.uint8)
+    assert not model.predict(frame, top=5).objects and not model.predict(frame).objects
+    assert model.ask(frame, name, "on", name) == 0
+    assert len(model.predict(frame, **LAYOUT, top=5).relations) == 5
+    frame[200:216, 300:316] ^= 128
+    assert model.predict(frame, top=5).objects
+
+
 def test_a_graph_prints_draws_and_converts(model):
     graph = model.predict(None, **LAYOUT, size=(400, 300), top=3)
     first, record = graph.relations[0], json.loads(json.dumps(graph.to_dict()))

@@ -10,6 +10,7 @@ from ovsgt.core import words
 from ovsgt.decoding.counts import Counts
 from ovsgt.decoding.layout import spatial_chances
 from ovsgt.decoding.scores import EdgeScores
+from ovsgt.detection.blank import is_blank
 from ovsgt.detection.joined import JoinedSource
 from ovsgt.export import structure
 from ovsgt.graphs.batch import Batch
@@ -79,6 +80,8 @@ class Find(Step):
             beliefs, names.offered, confidence, classes, self.params
         )
         chosen, moved = settle(self.params, boxes, beliefs, rows, labels, scores, sure)
+        shown = (~is_blank(pixels[0])).expand(chosen.shape[0]).nonzero()[:, 0]
+        chosen, moved = chosen[shown], moved[shown]
         maps = (part.float() for backbone in self.read for part in outputs[backbone])
         return moved, self.numbers[labels[chosen]], scores[chosen], *maps
 

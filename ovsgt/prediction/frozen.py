@@ -14,6 +14,7 @@ from PIL import Image
 
 from ovsgt.core.boxes import scale
 from ovsgt.core.scenes import Scenes
+from ovsgt.detection.blank import is_blank
 from ovsgt.detection.head import BoxHead
 from ovsgt.detection.joined import JoinedSource
 from ovsgt.detection.passes import PhotoPass
@@ -134,6 +135,7 @@ class FrozenModels:
         corners, scores, classes = self.source(passing := passing or photo_pass(photo))
         boxes = corners * scale(np.array(photo.size))
         kept = distinct(boxes, self.card.graph.duplicate_iou)
+        kept &= not is_blank(self.backbones[0].resize(photo))
         return boxes[kept], scores[kept], classes[kept], self._rows(passing, corners)[kept]
 
     def _rows(self, photo: PhotoPass, corners: np.ndarray) -> np.ndarray:
