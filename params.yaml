@@ -101,9 +101,9 @@ train:
   epoch_size: 10000               # The most images that an epoch draws. Paper: null, all.
   batch_size: 32                  # Images a step, over all processes.
   seed: 0
-  optimiser: adamw                # Paper: adam.
+  optimiser: adam                 # Or adamw.
   learning_rate: 0.003
-  weight_decay: 0.05              # Paper: 0.00001.
+  weight_decay: 0.00001
   schedule: constant              # Or cosine, after a short warm-up.
   average: true                   # Keep a running mean of the weights. Paper: false.
   clip_norm: 1.0

@@ -58,7 +58,7 @@ rows:
   linear-head:     {label: A linear head, tables: [departures, choices], preset: false, set: [model.head=linear]}
   no-relatedness:  {label: No relatedness output, tables: [departures], preset: false, set: [loss.relatedness=0]}
   no-average:      {label: No weight averaging, tables: [departures], preset: false, set: [train.average=false]}
-  adam:            {label: The paper's optimiser, tables: [departures, choices], preset: false, set: [train.optimiser=adam, train.weight_decay=0.00001]}
+  adamw:           {label: AdamW with a strong decay, tables: [choices], preset: false, set: [train.optimiser=adamw, train.weight_decay=0.05]}
   no-counts:       {label: No share from train's counts, tables: [departures, choices], preset: false, set: [evaluate.frequency_share=0]}
   no-balance:      {label: No balance, tables: [departures], preset: false, set: [evaluate.balance=0]}
   ours-tde:        {label: TDE in place of balance, tables: [departures], preset: false, set: [evaluate.balance=0, evaluate.tde=true]}
