@@ -48,8 +48,9 @@ stages:
       - python -m stages.watch data/watched
       - python -m stages.preflight
       - python -m stages.box_head
-    params: [box_head, train.seed]
+    params: [box_head, train.seed, train.init]
     deps:
+      - ${train.init}
       - data/annotations.h5
       - data/photos.h5
       - data/watched/box-head-1
@@ -263,6 +264,7 @@ stages:
       - ovsgt/model/context.py
       - ovsgt/model/folder.py
       - ovsgt/model/geometry.py
+      - ovsgt/model/kept.py
       - ovsgt/model/namer.py
       - ovsgt/model/network.py
       - ovsgt/model/reader.py
@@ -341,6 +343,7 @@ stages:
       - ovsgt/decoding/repeats.py
       - ovsgt/decoding/scores.py
       - ovsgt/decoding/settings.py
+      - ovsgt/detection/blank.py
       - ovsgt/detection/detr.py
       - ovsgt/detection/dinov2.py
       - ovsgt/detection/head.py
@@ -382,6 +385,7 @@ stages:
       - ovsgt/model/context.py
       - ovsgt/model/folder.py
       - ovsgt/model/geometry.py
+      - ovsgt/model/kept.py
       - ovsgt/model/namer.py
       - ovsgt/model/network.py
       - ovsgt/model/reader.py

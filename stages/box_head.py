@@ -1,5 +1,7 @@
 """Training photos and their annotated boxes → a head that finds such boxes."""
 
+from pathlib import Path
+
 from ovsgt.core.errors import exit_on_error
 from ovsgt.core.params import parse
 from ovsgt.core.scenes import Annotations
@@ -22,11 +24,9 @@ if __name__ == "__main__":
         params = read_head_params()
         with launch("stages.box_head") as dist:
             dist.announce(params.precision)
-            data, key = (
-                files.load(ANNOTATIONS, Annotations),
-                fingerprint(params, ANNOTATIONS, PHOTOS),
-            )
+            data, init = files.load(ANNOTATIONS, Annotations), Path(section("train")["init"])
+            key = fingerprint(params, ANNOTATIONS, PHOTOS, *sorted(init.glob("model.*")))
             with scratch("box_head", key, dist.is_main) as folder:
-                head = train_head(data, photo_passes(dist), params, folder)
+                head = train_head(data, photo_passes(dist), params, folder, init)
                 if dist.is_main:
                     head.save(BOX_HEAD)

@@ -56,6 +56,17 @@ def test_a_new_twin_scores_as_its_trained_word_does(network, params):
     assert own.max() > 0.01
 
 
+def test_a_rare_word_is_judged_by_the_commoner_ones_as_a_new_word_is(network):
+    network, phrases = deepcopy(network), network.card.predicates
+    network.frequencies[0] = 1e-5 * network.frequencies.sum()
+    plain = replace(TRUTH, frequency_share=0, predicates=Fitted(new=Weights(blend=0.1, bias=-1)))
+    scores = table(network, [phrases[0], "twin"], network.predicates[:1], plain)
+    torch.testing.assert_close(scores[..., 0], scores[..., 1])
+    judged = PredicateScorer(network, phrases, network.names[:0], plain).judged
+    assert judged.diag().tolist() == pytest.approx([-1] + [1] * (len(phrases) - 1))
+    assert scores.max() > 0.001
+
+
 def test_crowded_embeddings_make_no_synonyms_in_a_model_that_reads_them_uncentred(network):
     network = deepcopy(network)
     network.card = replace(network.card, model=replace(network.card.model, centre_text=False))
@@ -178,17 +189,6 @@ def test_calibration_makes_the_scores_add_up_to_the_relations_and_forgets_held_o
     trained = data.relations[:, 1] != data.predicates.index("under")
     assert total == pytest.approx(trained.sum(), rel=0.15)
     assert params.names != Fitted() and "under" not in params.predicates.offsets
-
-
-def test_a_tuned_model_keeps_the_predicates_of_its_start(workspace, network, tmp_path):
-    workspace.save(network, tmp_path / "start")
-    few = type(workspace).build(small_demo(tmp_path / "data"), max_predicates=2)
-    tuned, _ = few.train({"train.init": str(tmp_path / "start"), "train.epochs": 1})
-    assert sorted(tuned.card.predicates) == network.card.predicates
-    kept, none = tuned.card.predicates[2:], network.names[:0]
-    plain = replace(TRUTH, frequency_share=0)
-    before, after = (table(n, kept, none, plain).flatten() for n in (network, tuned))
-    assert tuned.card.kept == len(kept) and np.corrcoef(before, after)[0, 1] > 0.5
 
 
 @needs_shared

@@ -85,6 +85,9 @@ def test_a_stored_model_keeps_its_box_head_and_its_learnt_namer(version):
     model.settings = replace(model.settings, related_names=False)
     named = model.predict(photo, boxes=stored["boxes"], top=1).objects
     assert {item.label: item.score for item in named} == pytest.approx(stored["names"], rel=0.02)
+    if version >= 8:
+        kept = model.predict(photo, boxes=stored["boxes"], objects="unicorn", top=1).objects
+        assert [item.score for item in kept] == pytest.approx(stored["kept"], rel=0.02)
 
 
 @pytest.mark.parametrize("version", range(6, FORMAT_VERSION + 1))

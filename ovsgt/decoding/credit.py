@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from ovsgt.core.params import Positive, params
 
 COSINE_UNIT = 10  # Cosines between a phrase and a name or a region are of the order of 0.1.
+ITSELF = 1 - 1e-4  # Only a word's own cosine is higher.
 SYNONYM = 0.85  # The cosine at which two words half mean the same,
 KIN = 0.45  # that at which they are half of one kind,
 SOFTNESS = 0.04  # and how slowly either changes.

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from ovsgt.decoding.credit import KIN, TINY, Evidence, Fitted, Heirs, Judge, likeness
+from ovsgt.decoding.credit import ITSELF, KIN, TINY, Evidence, Fitted, Heirs, Judge, likeness
 from ovsgt.graphs.batch import Batch
 from ovsgt.model.network import Network
 
@@ -84,7 +84,24 @@ class Names:
 
     def written(self, batch: Batch, detected: bool) -> Tensor:
         """The probability [N, K] that an annotator gives a box each competing name."""
-        return self.network.name(batch, detected, self._vectors[0])
+        network, trained = self.network, len(self.network.names)
+        if not network.kept or len(self.competing) == trained:
+            return network.name(batch, detected, self._vectors[0])
+        vectors, heirs = self._kept
+        new = network.kept(batch, network.visual(batch.features), vectors, detected) @ heirs
+        own = network.name(batch, detected) * (1 - new.sum(dim=1, keepdim=True))
+        return torch.cat([own, new], dim=1)
+
+    @cached_property
+    def _kept(self) -> tuple[Tensor, Tensor]:
+        """The names [·, T] that the kept namer weighs, and what each leaves to the new [·, U]."""
+        network, new = self.network, self.competing[len(self.network.names) :]
+        assert network.kept
+        theirs = network.senses(network.kept.names, "names")
+        lacking = new[(theirs @ self.senses[new].T).amax(dim=0) < ITSELF]
+        vectors = torch.cat([network.name_vectors(network.kept.names), self.vectors[lacking]])
+        heirs = Heirs(torch.cat([theirs, self.senses[lacking]]) @ self.senses[new].T)
+        return vectors, F.one_hot(heirs.heirs, len(new)) * heirs.shares[:, None]
 
     def evidence(self, batch: Batch, beliefs: Tensor) -> Evidence:
         """From what is `written`."""

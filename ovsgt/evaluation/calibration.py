@@ -11,7 +11,7 @@ from ovsgt.core import ragged, words
 from ovsgt.core.boxes import intersection, iou
 from ovsgt.core.params import Share, Weight, params
 from ovsgt.core.scenes import Scenes
-from ovsgt.decoding.credit import Evidence, Fitted, Judge, likeness
+from ovsgt.decoding.credit import ITSELF, Evidence, Fitted, Judge, likeness
 from ovsgt.decoding.names import Names
 from ovsgt.decoding.params import DecodingParams
 from ovsgt.decoding.scores import EdgeScores, PredicateScorer
@@ -22,7 +22,6 @@ from ovsgt.model.network import Network
 IMAGES = 300  # These many suffice for a few numbers,
 WORDS = 64  # and so do the most frequent of their words,
 ROWS = 2500  # and these many boxes or pairs with a true word, and without one.
-ITSELF = 1 - 1e-4  # Only a word's own cosine is higher.
 FAR = 0.6  # No synonym has a lower cosine.
 SAME_BOX = 0.5  # The IoU from which a detected box is an annotated one.
 

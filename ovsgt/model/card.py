@@ -30,6 +30,17 @@ class TextCard(Pretrained):
 
 
 @params
+class KeptCard:
+    """What gives a starting model's namer its shape."""
+
+    names: list[str]
+    visual_width: Count
+    namer_width: Natural
+    text_columns: Natural
+    context_rounds: Natural
+
+
+@params
 class Card:
     model: ModelParams
     graph: GraphParams
@@ -43,6 +54,7 @@ class Card:
     held_out: list[str]
     kept: Natural = 0  # So many of the last `predicates` come from the starting model alone.
     inherited: tuple[str, ...] = ()  # Other predicates, which the starting weights had learnt.
+    kept_namer: KeptCard | None = None
     triples: Count  # How many distinct ones training saw.
     knows_photos: bool
     namer_width: Natural
@@ -58,6 +70,15 @@ class Card:
     def storage(self) -> list[Block]:
         """The blocks of a box's stored row."""
         return [block for encoder in self.encoders for block in encoder.storage]
+
+    @property
+    def features(self) -> list[tuple[str, str, int]]:
+        """For each of a box's features: its encoder's kind and revision, and its place there."""
+        return [
+            (encoder.kind, encoder.revision, n)
+            for encoder in self.encoders
+            for n in range(sum(block.width for block in encoder.storage))
+        ]
 
     @property
     def scene_columns(self) -> int | None:

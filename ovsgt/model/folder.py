@@ -19,7 +19,7 @@ from ovsgt.model.network import Network
 from ovsgt.runtime import files, hub
 from ovsgt.runtime.hub import Pretrained
 
-FORMAT_VERSION = 7
+FORMAT_VERSION = 8
 CARD, WEIGHTS, PRETRAINED = "model.json", "model.safetensors", "pretrained"
 _DAMAGE = OSError, ValueError, LookupError, TypeError, AttributeError, RuntimeError, SafetensorError
 

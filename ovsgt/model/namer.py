@@ -70,14 +70,16 @@ class Namer(nn.Module):
         self.context = Context(len(card.names), card.text_width)
         self.calibration = nn.Buffer(torch.tensor([1, 0.5, 1, 1, 0]))
 
-    def forward(self, batch: Batch, visual: Tensor, names: Tensor, detected: bool) -> Tensor:
+    def forward(
+        self, batch: Batch, visual: Tensor, names: Tensor, detected: bool, kept: Tensor | float = 1
+    ) -> Tensor:
         """p(the box is an object of that name) [N, V + U], from every box's features [N, ·].
 
         `names` [V + U, T] embeds the trained names and then any new ones. A new name takes its
         share from the trained ones, and that share is judged in the text's space alone.
         """
         fitted, trained = Calibration(*self.calibration), len(self.prior)
-        evidence = self.appearance(batch, visual, names[:trained])
+        evidence = self.appearance(batch, visual, names[:trained], kept)
         real = (
             self.real(evidence, fitted).sigmoid() if detected else torch.ones_like(batch.confidence)
         )

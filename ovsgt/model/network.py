@@ -12,6 +12,7 @@ from ovsgt.encoders.storage import unpack
 from ovsgt.graphs.batch import Batch
 from ovsgt.model import geometry
 from ovsgt.model.card import Card
+from ovsgt.model.kept import KeptNamer
 from ovsgt.model.namer import Namer
 from ovsgt.model.transformer import GraphTransformer, Inputs
 
@@ -28,6 +29,7 @@ class Network(nn.Module):
             card.model, text_width=text, visual_width=visual, eigenvectors=card.graph.eigenvectors
         )
         self.namer = Namer(card, visual)
+        self.kept = KeptNamer(card, card.kept_namer) if card.kept_namer else None
         self.box_head = (
             BoxHead(head, head.channels).requires_grad_(False) if (head := card.box_head) else None
         )

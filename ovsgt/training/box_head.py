@@ -1,10 +1,12 @@
 """Training the box head on a data set's own boxes, whatever their names."""
 
+import json
 from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
 import torch
+from safetensors.numpy import load_file
 from torch import Tensor
 from torch.nn import functional as F
 from torchvision.ops import generalized_box_iou_loss
@@ -109,19 +111,40 @@ class BoxObjective(Objective):
         return torch.stack([scores, misses]), positive.sum().float().repeat(2)
 
 
+def _starting_weights(folder: Path, revision: str, width: int) -> Arrays:
+    """The box head of a model `folder`, if it has one of that width on that backbone."""
+    if not (path := folder / "model.json").is_file():
+        return {}
+    card = json.loads(path.read_bytes()).get("box_head")
+    if not card or (card["revision"], card["width"]) != (revision, width):
+        return {}
+    weights, prefix = load_file(folder / "model.safetensors"), "box_head."
+    return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
+
+
 def train_head(
-    data: Annotations, passes: Passes, params: BoxHeadParams, scratch: Path
+    data: Annotations,
+    passes: Passes,
+    params: BoxHeadParams,
+    scratch: Path,
+    init: Path | None = None,
 ) -> TrainedHead:
-    """A head for the training photos' boxes, which the cache has if only names have changed."""
+    """A head for the training photos' boxes, which the cache has if only names have changed.
+
+    It starts from that of the model `init`, where that fits.
+    """
     examples, dist = BoxExamples(data, passes, params), passes.dist
     if not (params.enabled and len(examples.images)):
         return NO_HEAD
     backbone = Dinov2(params, dist.device)
     channels = 2 * backbone.config.hidden_size
+    start = _starting_weights(init, backbone.provenance["revision"], params.width) if init else {}
 
     def learn() -> Arrays:
         torch.manual_seed(params.seed)
         head = BoxHead(params, channels).to(dist.device)
+        if start:
+            head.load(start)
         fit(BoxObjective(head, backbone, passes), examples, scratch / "head.pt", "Learning boxes")
         return {name: weight.cpu().numpy() for name, weight in head.state_dict().items()}
 
@@ -129,7 +152,8 @@ def train_head(
     digests = [passes.photos.digests[photo] for photo in examples.photos[examples.images]]
     truth = digests, offsets.tobytes(), examples.corners[rows].tobytes()
     recipe = replace(params, nms_iou=1, sure_detection=1)  # These only say how its boxes are used.
-    key = files.digest([recipe, backbone.key, logic_digest(__name__), truth])
+    first = [weight.tobytes() for weight in start.values()]
+    key = files.digest([recipe, backbone.key, logic_digest(__name__), truth, first])
     weights = dist.gather(passes.cache.get(key))[0] or learn()  # All train, or none.
     passes.cache.put(key, weights)
     own = {field.name: getattr(params, field.name) for field in fields(HeadParams)}

@@ -6,10 +6,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import torch
+from torch import Tensor
 
 from ovsgt.core.errors import InputError, some
 from ovsgt.graphs.structure import GraphParams
-from ovsgt.model.card import Card
+from ovsgt.model.card import Card, KeptCard
 from ovsgt.model.folder import load_network
 from ovsgt.model.network import Network
 from ovsgt.model.transformer import ModelParams
@@ -74,25 +75,59 @@ def start_from(network: Network, init: str) -> None:
 
 
 def with_kept_words(network: Network, init: str) -> Network:
-    """A tuned network, with the predicates that only its start knew.
+    """A tuned network, with the words that only its start knew.
 
-    They took no part in the tuning, which would have taught that they never hold. Each keeps the
-    share of the relations that it had.
+    They took no part in the tuning, which would have taught that they never hold.
     """
     if init == UNTRAINED:
         return network
-    start, card = load_network(Path(init), network.device), network.card
+    start = load_network(Path(init), network.device)
+    for keep in _kept_predicates, _kept_names:
+        card, changed = keep(network, start)
+        (whole := Network(card)).load_state_dict(network.state_dict() | changed)
+        network = whole.to(network.device).eval()
+    return network
+
+
+def _kept_predicates(network: Network, start: Network) -> tuple[Card, dict[str, Tensor]]:
+    """Each keeps the share of the relations that it had."""
+    card, ours = network.card, network.state_dict()
     if start.card.text.predicate_prompts != card.text.predicate_prompts:
-        return network
+        return card, {}
     rows = [n for n, word in enumerate(start.card.predicates) if word not in card.predicates]
     kept = [start.card.predicates[n] for n in rows]
     inherited = tuple(word for word in card.inherited if word not in kept)
     card = replace(card, predicates=card.predicates + kept, kept=len(kept), inherited=inherited)
-    weights, counts = network.state_dict(), start.shares * network.frequencies.sum()
+    counts = start.shares * network.frequencies.sum()
     theirs = {"predicates": start.predicates, "tuning": start.tuning, "frequencies": counts}
-    weights |= {name: torch.cat([weights[name], table[rows]]) for name, table in theirs.items()}
-    (whole := Network(card)).load_state_dict(weights)
-    return whole.to(network.device).eval()
+    return card, {name: torch.cat([ours[name], table[rows]]) for name, table in theirs.items()}
+
+
+def _kept_names(network: Network, start: Network) -> tuple[Card, dict[str, Tensor]]:
+    """The start's namer, or the one that it kept if that adds more names.
+
+    Both models must have seen photos, through an encoder that compares a box with a word.
+    """
+    card, theirs = network.card, start.card
+    if not (card.knows_photos and theirs.knows_photos) or theirs.text_columns is None:
+        return card, {}
+    places = {feature: n for n, feature in enumerate(card.features)}
+    columns = torch.tensor([places.get(f, -1) for f in theirs.features], device=network.device)
+    kept = KeptCard(
+        names=theirs.names,
+        visual_width=len(columns),
+        namer_width=theirs.namer_width,
+        text_columns=theirs.text_columns,
+        context_rounds=theirs.context_rounds,
+    )
+    weights = start.namer.state_dict(prefix="namer.") | {"names": start.names, "columns": columns}
+    own, earlier = set(card.names), theirs.kept_namer
+    if start.kept and earlier and len({*earlier.names} - own) > len({*kept.names} - own):
+        kept, through = earlier, start.kept.columns
+        weights = start.kept.state_dict() | {"columns": columns[through].where(through >= 0, -1)}
+    if own.issuperset(kept.names) or weights["columns"][kept.text_columns] < 0:
+        return card, {}
+    return replace(card, kept_namer=kept), {f"kept.{name}": w for name, w in weights.items()}
 
 
 def _encoders(card: Card) -> list[tuple[str, str]]:
