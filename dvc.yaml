@@ -61,9 +61,12 @@ stages:
       - ovsgt/core/words.py
       - ovsgt/data/photo_list.py
       - ovsgt/data/photos.py
+      - ovsgt/detection/detr.py
       - ovsgt/detection/dinov2.py
       - ovsgt/detection/head.py
+      - ovsgt/detection/joined.py
       - ovsgt/detection/passes.py
+      - ovsgt/detection/source.py
       - ovsgt/detection/store.py
       - ovsgt/project/params.py
       - ovsgt/runtime/backbone.py
@@ -74,6 +77,7 @@ stages:
       - ovsgt/runtime/files.py
       - ovsgt/runtime/hub.py
       - ovsgt/training/box_head.py
+      - ovsgt/training/head_start.py
       - ovsgt/training/loop.py
       - stages/box_head.py
       - stages/common.py

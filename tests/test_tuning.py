@@ -4,6 +4,7 @@ import shutil
 from dataclasses import replace
 
 import numpy as np
+import pytest
 import torch
 
 import ovsgt
@@ -14,6 +15,7 @@ from ovsgt.detection.passes import Passes
 from ovsgt.model.folder import load_network
 from ovsgt.runtime.cache import Cache
 from ovsgt.training.box_head import train_head
+from ovsgt.training.head_start import halfway_back
 from tests.helpers import CPU, Workspace, detector_params, head_params, look, small_demo
 from tests.test_credit import TRUTH, table
 from tests.test_predict import PHOTO
@@ -100,3 +102,13 @@ def test_the_box_head_starts_from_one_that_fits(headed, tiny_dinov2, tmp_path):
     assert not np.allclose(weights(None), own, atol=1e-3)
     np.testing.assert_allclose(weights(init), own, atol=1e-6)
     assert len(weights(init, width=8)) == 8
+
+
+@pytest.mark.parametrize("ruined", [False, True])
+def test_a_tuned_head_goes_halfway_back_unless_that_loses_boxes(headed, tmp_path, ruined):
+    data, head = headed.dataset.annotations, headed.head
+    passes = Passes(list_photos(data, headed.folder), headed.folder, Cache(tmp_path), CPU)
+    bias = head.weights["out.bias"]
+    shift = np.tile(np.float32([0, 0, -20 * ruined, 0, 2]), 3)  # Of the boxes' widths and scores.
+    chosen = halfway_back(head, head.weights | {"out.bias": bias + shift}, data, passes)
+    np.testing.assert_allclose(chosen.weights["out.bias"], bias + shift / 2 * (not ruined), 1e-5)

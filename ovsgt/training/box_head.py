@@ -1,12 +1,10 @@
 """Training the box head on a data set's own boxes, whatever their names."""
 
-import json
 from dataclasses import fields, replace
 from pathlib import Path
 
 import numpy as np
 import torch
-from safetensors.numpy import load_file
 from torch import Tensor
 from torch.nn import functional as F
 from torchvision.ops import generalized_box_iou_loss
@@ -22,6 +20,7 @@ from ovsgt.detection.store import NO_HEAD, TrainedHead
 from ovsgt.runtime import files
 from ovsgt.runtime.cache import Arrays
 from ovsgt.runtime.code import logic_digest
+from ovsgt.training.head_start import halfway_back, starting_weights
 from ovsgt.training.loop import Examples, Objective, ShortLoopParams, fit
 
 POSITIVES = 9  # How many of the head's boxes learn each true one.
@@ -111,17 +110,6 @@ class BoxObjective(Objective):
         return torch.stack([scores, misses]), positive.sum().float().repeat(2)
 
 
-def _starting_weights(folder: Path, revision: str, width: int) -> Arrays:
-    """The box head of a model `folder`, if it has one of that width on that backbone."""
-    if not (path := folder / "model.json").is_file():
-        return {}
-    card = json.loads(path.read_bytes()).get("box_head")
-    if not card or (card["revision"], card["width"]) != (revision, width):
-        return {}
-    weights, prefix = load_file(folder / "model.safetensors"), "box_head."
-    return {name.removeprefix(prefix): w for name, w in weights.items() if name.startswith(prefix)}
-
-
 def train_head(
     data: Annotations,
     passes: Passes,
@@ -138,7 +126,7 @@ def train_head(
         return NO_HEAD
     backbone = Dinov2(params, dist.device)
     channels = 2 * backbone.config.hidden_size
-    start = _starting_weights(init, backbone.provenance["revision"], params.width) if init else {}
+    start = starting_weights(init, backbone.provenance["revision"], params.width) if init else {}
 
     def learn() -> Arrays:
         torch.manual_seed(params.seed)
@@ -157,4 +145,5 @@ def train_head(
     weights = dist.gather(passes.cache.get(key))[0] or learn()  # All train, or none.
     passes.cache.put(key, weights)
     own = {field.name: getattr(params, field.name) for field in fields(HeadParams)}
-    return TrainedHead(card=own | backbone.provenance | {"channels": channels}, weights=weights)
+    trained = TrainedHead(card=own | backbone.provenance | {"channels": channels}, weights=weights)
+    return dist.gather(halfway_back(trained, start, data, passes))[0] if start else trained
