@@ -1,4 +1,7 @@
 import os
+import platform
+import subprocess
+import sys
 
 import pytest
 import torch
@@ -81,3 +84,16 @@ def test_only_the_main_process_says_the_device_and_the_resolved_precision(monkey
     for rank in range(2):
         Distributed(CPU.device, rank, 2).announce("auto")
     assert capsys.readouterr().out == "Running on cpu in bf16, as the first of 2 processes\n"
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="only glibc is told")
+def test_a_stage_reuses_the_pages_of_a_large_block():
+    count = "resource.getrusage(resource.RUSAGE_SELF).ru_minflt"
+    work = (
+        f"import resource; size = 2**26; b'x' * size; n = {count}; b'x' * size; print({count} - n)"
+    )
+
+    def faults(start):
+        return int(subprocess.check_output([sys.executable, "-c", start + work]))
+
+    assert faults("import stages; ") < faults("") / 10

@@ -33,6 +33,7 @@ from ovsgt.prediction.vocabulary import Vocabulary
 from ovsgt.runtime import files, hub
 from ovsgt.runtime.code import logic_digest
 from ovsgt.runtime.device import Precision, choose_device, resolve
+from ovsgt.runtime.memory import keep_freed_memory
 from ovsgt.viz.scene_graph import SceneGraph
 
 
@@ -48,6 +49,7 @@ def load(
     `precision` is that of the frozen models. `detector` names another source of boxes than the
     one of training: a model on the Hub or in a folder, or "kind:model".
     """
+    keep_freed_memory()
     folder = SHIPPED if folder is None else Path(folder).absolute()
     return Model(
         folder, choose_device(device), precision, os.fspath(detector) if detector else None

@@ -15,6 +15,7 @@ CODE = "ovsgt/", "stages/"
 INERT = {
     *SILENT,
     "ovsgt.project.release",
+    "stages",
     "stages.preflight",
     "stages.release",
     "stages.share_passes",
