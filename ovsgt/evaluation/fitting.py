@@ -46,9 +46,8 @@ def hide(evidence: Evidence, scorer: PredicateScorer, hidden: Tensor) -> View:
     cosines = without_rare(scorer.cosines.masked_fill(hidden, -1), scorer.network.shares)
     blends = torch.zeros_like(cosines)
     for word, left in enumerate(~hidden.T):
-        blends[left, word] = blend(known[left], counts[left], scorer.cosines[left, word, None])[
-            :, 0
-        ]
+        own = scorer.cosines[left, word, None]
+        blends[left, word] = blend(known[left], counts[left], own)[:, 0]
     p = evidence.trained
     total = (p @ (~hidden).float()).clamp(min=1e-3)
     evidence = evidence._replace(
