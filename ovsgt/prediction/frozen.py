@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from hashlib import sha256
@@ -48,13 +47,10 @@ class FrozenModels:
 
     @cached_property
     def source(self) -> BoxSource:
-        folders = [hub.locate(locate(self.folder, self.card, e)) for e in self.card.encoders]
-        with ThreadPoolExecutor(1) as beside:  # It hashes weights while transformers is imported.
-            beside.map(hub.revision, map(str, folders))
-            source = self._detector()
-            if (card := self.card.box_head) and self.head and not self.detector:
-                card = replace(card, model=self._located(card), precision=self.precision)
-                source = JoinedSource(source, self.head, card, self.device)
+        source = self._detector()
+        if (card := self.card.box_head) and self.head and not self.detector:
+            card = replace(card, model=self._located(card), precision=self.precision)
+            source = JoinedSource(source, self.head, card, self.device)
         assert source, "a card has a detector or a box head"
         for part in source.parts:
             part.backbone = self._backbones.setdefault(part.backbone.key, part.backbone)

@@ -82,11 +82,10 @@ def with_kept_words(network: Network, init: str) -> Network:
     if init == UNTRAINED:
         return network
     start = load_network(Path(init), network.device)
-    for keep in _kept_predicates, _kept_names:
-        card, changed = keep(network, start)
-        (whole := Network(card)).load_state_dict(network.state_dict() | changed)
-        network = whole.to(network.device).eval()
-    return network
+    card, predicates = _kept_predicates(network, start)
+    card, namer = _kept_names(card, start)
+    (whole := Network(card)).load_state_dict(network.state_dict() | predicates | namer)
+    return whole.to(network.device).eval()
 
 
 def _kept_predicates(network: Network, start: Network) -> tuple[Card, dict[str, Tensor]]:
@@ -103,16 +102,16 @@ def _kept_predicates(network: Network, start: Network) -> tuple[Card, dict[str, 
     return card, {name: torch.cat([ours[name], table[rows]]) for name, table in theirs.items()}
 
 
-def _kept_names(network: Network, start: Network) -> tuple[Card, dict[str, Tensor]]:
+def _kept_names(card: Card, start: Network) -> tuple[Card, dict[str, Tensor]]:
     """The start's namer, or the one that it kept if that adds more names.
 
     Both models must have seen photos, through an encoder that compares a box with a word.
     """
-    card, theirs = network.card, start.card
+    theirs = start.card
     if not (card.knows_photos and theirs.knows_photos) or theirs.text_columns is None:
         return card, {}
     places = {feature: n for n, feature in enumerate(card.features)}
-    columns = torch.tensor([places.get(f, -1) for f in theirs.features], device=network.device)
+    columns = torch.tensor([places.get(f, -1) for f in theirs.features], device=start.device)
     kept = KeptCard(
         names=theirs.names,
         visual_width=len(columns),
