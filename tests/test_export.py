@@ -8,11 +8,14 @@ from dataclasses import replace
 import numpy as np
 import pytest
 import torch
+from onnxruntime import InferenceSession
 from PIL import Image
+from torch.export import Dim
+from torch.nn import functional as F
 
 import ovsgt
 from ovsgt.export import structure
-from ovsgt.export.write import export
+from ovsgt.export.write import _save, export
 from ovsgt.graphs.structure import GraphParams
 from ovsgt.prediction.request import Request
 from tests.helpers import batch_of, random_boxes, section
@@ -30,6 +33,21 @@ def test_the_graph_is_that_of_the_pipeline(count):
     assert subjects.equal(expected.subjects) and objects.equal(expected.objects)
     vectors = structure.eigenvectors(torch.from_numpy(boxes), size, params.eigenvectors)
     torch.testing.assert_close(vectors, expected.eigenvectors, atol=2e-3, rtol=0)
+
+
+@pytest.mark.parametrize("align_corners", [False, True])
+def test_position_embeddings_are_resized_as_in_torch(tmp_path, align_corners):
+    class Resize(torch.nn.Module):
+        def forward(self, maps, like):
+            return F.interpolate(maps, like.shape, mode="bicubic", align_corners=align_corners)
+
+    maps, path = torch.arange(70.0).sin().view(1, 2, 5, 7), tmp_path / "resize.onnx"
+    shapes = {"maps": None, "like": {0: Dim.AUTO, 1: Dim.AUTO}}
+    _save(Resize(), {"maps": maps, "like": torch.zeros(3, 4)}, shapes, path)
+    assert __file__.encode() not in path.read_bytes()
+    for like in map(torch.zeros, [(5, 7), (1, 20), (11, 2)]):
+        (found,) = InferenceSession(path).run(None, {"maps": maps.numpy(), "like": like.numpy()})
+        np.testing.assert_allclose(found, Resize()(maps, like), atol=1e-5)
 
 
 def test_the_export_agrees_with_predict_on_any_shape_and_needs_no_torch(headed, tmp_path):

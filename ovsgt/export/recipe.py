@@ -14,7 +14,7 @@ CARD = json.loads((FOLDER / "export.json").read_bytes())
 OPTIONS = SessionOptions()
 if __name__ == "__main__":  # For one photo, tuning the weights and the graph doesn't pay.
     OPTIONS.add_session_config_entry("session.disable_prepacking", "1")
-    OPTIONS.graph_optimization_level = GraphOptimizationLevel.ORT_ENABLE_BASIC
+    OPTIONS.graph_optimization_level = GraphOptimizationLevel.ORT_DISABLE_ALL
 FIND, RELATE = (InferenceSession(FOLDER / f"{name}.onnx", OPTIONS) for name in ("find", "relate"))
 
 

@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from onnxscript import opset20 as op
+from onnx_ir.passes.common import ClearMetadataAndDocStringPass
 from PIL import Image
 from torch import nn
 from torch.export import Dim
 
 from ovsgt.core.errors import InputError
 from ovsgt.export.modules import Find, Relate
+from ovsgt.export.operators import OPSET, TRANSLATIONS
 from ovsgt.prediction.model import Model
 from ovsgt.prediction.request import Request
 from ovsgt.runtime import files
@@ -21,23 +22,6 @@ from ovsgt.runtime.backbone import LONGEST_SIDE
 
 RECIPE = Path(__file__).with_name("recipe.py")
 EXAMPLE_SIZE, EXAMPLE_BOXES = (420, 280), 7
-
-
-def _stable_sort(x: Any, stable: bool = True, dim: int = -1, descending: bool = False) -> Any:
-    """torch has no translation of it, and ONNX's TopK is stable."""
-    count = op.Gather(op.Shape(x), op.Constant(value_ints=[dim]))
-    return op.TopK(x, count, axis=dim, largest=int(descending))
-
-
-def _shift(x: Any, bits: int) -> Any:
-    """torch's translation takes bytes for signed ones."""
-    return op.BitShift(x, op.CastLike(op.Constant(value_int=bits), x), direction="RIGHT")
-
-
-TRANSLATIONS: Any = {
-    torch.ops.aten.sort.stable: _stable_sort,
-    torch.ops.aten.__rshift__.Scalar: _shift,
-}
 
 
 def _save(
@@ -51,11 +35,13 @@ def _save(
             module.eval(),
             kwargs=example,
             dynamic_shapes=shapes,
+            opset_version=OPSET,
             custom_translation_table=TRANSLATIONS,
             verbose=False,
             **names,
         )
     assert program
+    ClearMetadataAndDocStringPass()(program.model)  # Stack traces, with the user's own paths.
     program.save(path, external_data=True)
 
 
