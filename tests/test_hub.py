@@ -1,7 +1,9 @@
 import hashlib
 import json
+import os
 import shutil
 import threading
+import time
 from pathlib import Path
 
 import pytest
@@ -14,6 +16,7 @@ from ovsgt.cli.fetch import fetch
 from ovsgt.core.errors import ModelError
 from ovsgt.detection.detr import load_detector
 from ovsgt.runtime import hub
+from ovsgt.runtime.files import content_digest
 from tests.helpers import same_weights
 from tests.mock_hub import NAME, MockHub
 
@@ -197,7 +200,22 @@ def test_a_revision_is_of_the_weights_and_a_fingerprint_of_every_file(folder):
 
 def test_a_file_is_hashed_once(folder, monkeypatch):
     hashed = []
-    monkeypatch.setattr(hub, "content_digest", hashed.append)
+    monkeypatch.setattr(hub, "content_digest", lambda path: hashed.append(path) or "00")
     for digest in hub.revision, hub.fingerprint, hub.fingerprint:
         digest(str(folder))
+        hub._hash.cache_clear()  # As in a new process.
     assert sorted(hashed) == hub.files(folder)
+
+
+def test_other_weights_of_the_same_size_and_date_are_noticed(folder):
+    path, before = folder / hub.WEIGHTS, hub.revision(str(folder))
+    status = path.stat()
+    time.sleep(0.05)  # A file system's clock ticks slowly.
+    path.write_bytes(path.read_bytes()[::-1])
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    assert hub.revision(str(folder)) != before
+
+
+def test_a_cache_that_cannot_be_written_changes_no_digest(folder, monkeypatch):
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: folder / "config.json" / name)
+    assert hub.revision(str(folder)) == content_digest(folder / hub.WEIGHTS)

@@ -5,7 +5,6 @@ from functools import lru_cache
 from pathlib import Path
 
 import numpy as np
-import platformdirs
 import torch
 from torch import Tensor
 
@@ -36,7 +35,7 @@ class Vocabulary:
             ),
             text.revision,
             network.device,
-            cache or Cache(platformdirs.user_cache_path("ovsgt")),
+            cache or Cache.of_user(),
             trim=True,
         )
         self.names = lru_cache(maxsize=3)(self._names)

@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
+import platformdirs
 from safetensors import SafetensorError
 from safetensors.numpy import load, save
 
@@ -25,6 +26,11 @@ class Cache:
             self.limit = float(os.environ.get("OVSGT_CACHE_GB", 20)) * 1e9
         except ValueError:
             raise InputError("OVSGT_CACHE_GB is no number; give the cache's size in GB") from None
+
+    @staticmethod
+    def of_user() -> Cache:
+        """For work that belongs to no project."""
+        return Cache(platformdirs.user_cache_path("ovsgt"))
 
     def _path(self, key: str) -> Path:
         return self.folder / key[:2] / f"{key}.safetensors"

@@ -44,10 +44,10 @@ def content_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()[:16]
 
 
-def stamp(path: Path) -> tuple[str, int, int]:
-    """What changes when a file does, without reading it."""
+def stamp(path: Path) -> tuple[int, ...]:
+    """What changes when a file does, without reading it. No copy can keep another's ctime."""
     status = path.stat()
-    return str(path), status.st_size, status.st_mtime_ns
+    return status.st_ino, status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 def remove(path: Path) -> None:

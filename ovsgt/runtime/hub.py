@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import huggingface_hub as hf
+import numpy as np
 from huggingface_hub import errors
 from huggingface_hub.file_download import repo_folder_name
 from huggingface_hub.utils import filter_repo_objects, httpx
@@ -20,6 +21,7 @@ from tqdm import tqdm
 
 from ovsgt.core.errors import ModelError, some
 from ovsgt.core.params import params
+from ovsgt.runtime.cache import Cache
 from ovsgt.runtime.files import content_digest, digest, stamp
 
 WEIGHTS, INDEX = "model.safetensors", "model.safetensors.index.json"
@@ -60,13 +62,13 @@ def load_pretrained(loader: Any, name: str, **options: Any) -> Any:
 
 def revision(name: str) -> str:
     """A digest of the model's weights: the same for the Hub's copy and for a folder's."""
-    digests = [_hash(stamp(path)) for path in _weights(locate(name))]
+    digests = [_hash(path, stamp(path)) for path in _weights(locate(name))]
     return digests[0] if len(digests) == 1 else digest(digests)
 
 
 def fingerprint(name: str) -> str:
     """A digest of all that decides the model's output: weights, config, tokenizer and so on."""
-    return digest([(path.name, _hash(stamp(path))) for path in files(locate(name))])
+    return digest([(path.name, _hash(path, stamp(path))) for path in files(locate(name))])
 
 
 def check_revision(name: str, found: str, expected: str) -> None:
@@ -112,8 +114,15 @@ def _weights(folder: Path) -> list[Path]:
 
 
 @cache
-def _hash(stamped: tuple[str, int, int]) -> str:
-    return content_digest(Path(stamped[0]))
+def _hash(path: Path, stamped: tuple[int, ...]) -> str:
+    """Reading the weights would take a tenth of a command's start, so their digest is kept."""
+    kept, key = Cache.of_user(), digest([str(path.absolute()), stamped])
+    if found := kept.get(key):
+        return found["digest"].tobytes().hex()
+    content = content_digest(path)
+    with suppress(OSError):  # A container's home is often read-only.
+        kept.put(key, {"digest": np.frombuffer(bytes.fromhex(content), np.uint8)})
+    return content
 
 
 class _Bar(tqdm):
