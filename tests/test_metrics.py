@@ -166,6 +166,30 @@ def test_the_short_ranking_holds_the_top_of_every_variant(seed, predicates):
     assert ranking.scores[slice(*ranking.offsets[1:3])] == pytest.approx(list(map(final, found)))
 
 
+@given(st.integers(0, 999), st.sampled_from([0, 0.5, 5, 1e4]))
+def test_a_loose_ceiling_changes_no_ranking_and_a_tight_one_spares_most_edges(seed, slack):
+    random = np.random.default_rng(seed)
+    batch = batch_of([random_boxes(random, n) for n in (1, 12, 3, 9)], k=None)
+    values = torch.tensor(random.normal(size=(len(batch.subjects), 4)))
+    box_scores, scored = torch.tensor(random.random(25).round(1)), []
+
+    class Loose(ScoreTable):
+        def ceiling(self):
+            return super().ceiling() + slack * torch.tensor(random.random(len(values)))
+
+        def best(self, edges):
+            scored.extend(edges.tolist())
+            return super().best(edges)
+
+    found, everything = (
+        rank(batch, Loose(values), box_scores, 5),
+        rank(batch, ScoreTable(values), box_scores, None),
+    )
+    first = ragged.positions(everything.offsets) < 5
+    np.testing.assert_array_equal(found.relations, everything.relations[first])
+    assert slack or len(scored) < len(values) / 2
+
+
 def test_the_baseline_ranks_overlapping_pairs_first_by_their_commonest_predicate(tmp_path):
     relations = [(0, "riding", 1)] * 2 + [(0, "on", 1)] + [(0, "wearing", 2)] * 9
     train = read_scenes(write_lines(tmp_path / "t.jsonl", [record("a", *relations)]))

@@ -80,8 +80,20 @@ def scores(network, scenes, predicates=None, **changes):
     )
     table = edges.of(torch.arange(len(batch.subjects)))
     torch.testing.assert_close(edges.best(), table.amax(dim=1))
+    assert (edges.best() <= edges.ceiling() + 1e-5).all()
     pairs = zip(batch.subjects.tolist(), batch.objects.tolist(), strict=True)
     return dict(zip(pairs, table, strict=True)), network.name(batch, detected=True)
+
+
+@torch.no_grad()
+def test_wanted_edges_are_fused_as_among_all(network):
+    boxes, features, labels = scene(network, 0, 6)
+    batch, wanted = batch_of([boxes], features, k=3), torch.tensor([7, 0, 3])
+    inputs = network.inputs(batch, network.name_vectors(network.names), torch.tensor(labels))
+    ends = batch.subjects, batch.objects
+    torch.testing.assert_close(
+        network.transformer(inputs, *ends, wanted), network.transformer(inputs, *ends)[wanted]
+    )
 
 
 @given(seeds, st.integers(1, 12), st.booleans())

@@ -18,6 +18,7 @@ from ovsgt.graphs.batch import Batch
 from ovsgt.model.network import Network
 
 CHUNK_SCORES = 2**19
+UNBOUNDED = 1e4  # Above any log score. Infinity could not be added to that of a box with no chance.
 INFLECTION = 0.99  # The least cosine between two forms of one phrase.
 RARITY = 0.75  # At 1 the ranking would be the best for R + balance · mR if p were exact.
 
@@ -169,11 +170,16 @@ class EdgeScores:
         return self.names @ asked.T, regions @ asked.T, regions
 
     @cached_property
-    def _rivals(self) -> Tensor:
-        """`Evidence.rival` [E]. Of two people by a horse, the likelier rider is the rider."""
+    def _gates(self) -> Tensor:
+        """log p(related) [E], or 0 if the network has no output of its own for it."""
         network = self.scorer.network
         gates = F.logsigmoid(network.transformer.relatedness(self.fused[0]))
-        gates = gates * network.card.has_relatedness
+        return gates * network.card.has_relatedness
+
+    @cached_property
+    def _rivals(self) -> Tensor:
+        """`Evidence.rival` [E]. Of two people by a horse, the likelier rider is the rider."""
+        gates = self._gates
         groups = self.batch.objects * self.kinds + self.labels[self.batch.subjects]
         best = gates.new_full([self.labels.shape[0] * self.kinds], -torch.inf)
         return gates - best.scatter_reduce(0, groups, gates, "amax")[groups]
@@ -244,11 +250,20 @@ class EdgeScores:
             return scores
         return self.forwards(self._opposites[edges]).where(self.scorer.reversed, scores)
 
-    def chunks(self) -> tuple[Tensor, ...]:
-        """All edges, in parts whose scores fit in memory."""
+    def chunks(self, edges: Tensor | None = None) -> tuple[Tensor, ...]:
+        """Some edges or all, in parts whose scores fit in memory."""
         width = self.scorer.seen + len(self.scorer.predicates)
-        edges = torch.arange(len(self.batch.objects), device=self.known.device)
+        if edges is None:
+            edges = torch.arange(len(self.batch.objects), device=self.known.device)
         return edges.split(max(CHUNK_SCORES // width, 32))
 
-    def best(self) -> Tensor:
-        return torch.cat([self.of(edges).amax(dim=1) for edges in self.chunks()])
+    def best(self, edges: Tensor | None = None) -> Tensor:
+        return torch.cat([self.of(part).amax(dim=1) for part in self.chunks(edges)])
+
+    def ceiling(self) -> Tensor:
+        """Where words only inherit, none gets more than all of the pair's chance to be related."""
+        scorer, params = self.scorer, self.scorer.params
+        others = params.truth, params.converse_weight, scorer.by_cosine, scorer.has_passive
+        if any(others) or scorer.novelty is not None or not scorer.network.card.has_relatedness:
+            return torch.full_like(self._gates, UNBOUNDED)
+        return self._gates + scorer.bonus.max().log()

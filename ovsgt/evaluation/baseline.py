@@ -53,8 +53,11 @@ class BaselineScores:
     rows: Tensor  # [E]
     penalty: Tensor  # [E]
 
-    def best(self) -> Tensor:
+    def ceiling(self) -> Tensor:
         return self.baseline.highest[self.rows] + self.penalty
+
+    def best(self, edges: Tensor) -> Tensor:
+        return self.ceiling()[edges]
 
     def of(self, edges: Tensor) -> Tensor:
         return self.baseline.log_p(self.rows[edges]) + self.penalty[edges, None]

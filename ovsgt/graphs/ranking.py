@@ -17,8 +17,11 @@ CHUNK_EDGES = 256  # With a large vocabulary, the scores of many more would not 
 class Scores(Protocol):
     """Log scores of a batch's edges for P predicates."""
 
-    def best(self) -> Tensor:
-        """Each edge's highest [E]."""
+    def ceiling(self) -> Tensor:
+        """What no score of each edge exceeds [E]. It is cheap."""
+
+    def best(self, edges: Tensor) -> Tensor:
+        """The highest [n] of some edges."""
 
     def of(self, edges: Tensor) -> Tensor:
         """All [n, P] of some edges."""
@@ -30,8 +33,11 @@ class ScoreTable:
 
     values: Tensor  # [E, P]
 
-    def best(self) -> Tensor:
+    def ceiling(self) -> Tensor:
         return self.values.amax(dim=1)
+
+    def best(self, edges: Tensor) -> Tensor:
+        return self.of(edges).amax(dim=1)
 
     def of(self, edges: Tensor) -> Tensor:
         return self.values[edges]
@@ -62,7 +68,7 @@ def rank(
     offsets, subjects, objects = (x.cpu().numpy() for x in (batch.offsets, *batch[-2:]))
     edge_offsets, edges = np.searchsorted(subjects, offsets), np.arange(len(subjects))
     if top:
-        edges = _largest((scores.best() + pair_scores).cpu().numpy(), edge_offsets, top)
+        edges = _best_edges(scores, pair_scores, edge_offsets, top)
 
     chosen = torch.from_numpy(edges).to(pair_scores.device)
     if per_pair == 1:
@@ -87,6 +93,26 @@ def rank(
         relations=relations[order].astype(np.int32),
         scores=np.exp(values[order], dtype=float),
     )
+
+
+def _best_edges(scores: Scores, pair_scores: Tensor, offsets: np.ndarray, top: int) -> np.ndarray:
+    """Each graph's `top` edges, ascending. Most of the others need never be scored.
+
+    The most promising edges set a bar, and only those whose ceiling reaches it can do better.
+    """
+    ceilings, graph = (scores.ceiling() + pair_scores).cpu().numpy(), ragged.owners(offsets)
+    values, bars = np.full_like(ceilings, -np.inf), np.full(len(offsets) - 1, np.inf)
+
+    def score(edges: np.ndarray) -> np.ndarray:
+        some = torch.from_numpy(edges).to(pair_scores.device)
+        values[edges] = (scores.best(some) + pair_scores[some]).cpu().numpy()
+        return _largest(values, offsets, top)
+
+    leaders = score(promising := _largest(ceilings, offsets, 3 * top))
+    np.minimum.at(bars, graph[leaders], values[leaders])
+    rivals = ceilings >= bars[graph]
+    rivals[promising] = False
+    return score(np.flatnonzero(rivals)) if rivals.any() else leaders
 
 
 def _largest(values: np.ndarray, offsets: np.ndarray, count: int) -> np.ndarray:

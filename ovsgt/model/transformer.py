@@ -99,8 +99,10 @@ class GraphTransformer(nn.Module):
             edges=geometry.edge_features(batch, self.params.edges),
         )
 
-    def forward(self, inputs: Inputs, subjects: Tensor, objects: Tensor) -> Tensor:
-        """The fused edges [E, D]: a map of [h_i ⊕ h_j ⊕ e_ij] (Eq. 7)."""
+    def forward(
+        self, inputs: Inputs, subjects: Tensor, objects: Tensor, wanted: Tensor | None = None
+    ) -> Tensor:
+        """The fused edges [E, D], or the `wanted` ones: a map of [h_i ⊕ h_j ⊕ e_ij] (Eq. 7)."""
         x = self.dropout(
             self.normalise(inputs.names + inputs.visual + self.position(inputs.position))
         )
@@ -108,6 +110,8 @@ class GraphTransformer(nn.Module):
         e = self.edges(self.pairs(x, inputs.edges, subjects, objects))
         for layer, norm in zip(self.layers, self.norms, strict=True):
             h = h + self.dropout(norm(layer(h, (objects, subjects), e)).relu())
+        if wanted is not None:
+            e, subjects, objects = (gather(rows, wanted) for rows in (e, subjects, objects))
         fused = self.fuse(h, e, subjects, objects)
         return (fused.relu_() if self.params.head == "mlp" else fused).float()
 

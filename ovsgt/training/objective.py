@@ -6,7 +6,6 @@ from torch.nn import functional as F
 
 from ovsgt.graphs.batch import Batch
 from ovsgt.model.network import Network
-from ovsgt.model.unimp import gather
 from ovsgt.runtime.device import autocast
 from ovsgt.training.loop import Objective
 from ovsgt.training.losses import TERMS, LossParams, Outcome
@@ -33,15 +32,16 @@ class RelationObjective(Objective):
         self, batch: Batch, labels: Tensor, chosen: Tensor, targets: Tensor
     ) -> tuple[Tensor, Tensor]:
         network, transformer = self.network, self.network.transformer
-        fused = self.fuse(network.inputs(batch, self.names, labels), batch.subjects, batch.objects)
+        inputs = network.inputs(batch, self.names, labels)
+        fused = self.fuse(inputs, batch.subjects, batch.objects, chosen)
         with autocast("fp32", fused.device):
             predicates = torch.cat([network.seen_vectors(), self.negatives])
             # With a separate "related at all?" output, only labelled edges need their cosines.
-            scored = chosen[: len(targets)] if self.params.relatedness else chosen
+            scored = fused[: len(targets)] if self.params.relatedness else fused
             outcome = Outcome(
-                cosines=transformer.cosines(gather(fused, scored), predicates) + self.prior,
+                cosines=transformer.cosines(scored, predicates) + self.prior,
                 targets=F.pad(targets, (0, len(self.negatives))),
-                relatedness=gather(transformer.relatedness(fused), chosen),
+                relatedness=transformer.relatedness(fused),
                 predicates=predicates,
                 frequencies=F.pad(network.frequencies, (0, len(self.negatives))),
             )
