@@ -17,6 +17,7 @@ NAME = "simulated"
 aten = torch.ops.aten
 COMPOSITE = torch.DispatchKey.CompositeImplicitAutograd
 INDEXING = {aten.index, aten.index_put, aten.index_put_, aten._index_put_impl_}
+READS = []  # The operations at which a host would wait for the device.
 
 
 def process():
@@ -103,6 +104,8 @@ def _compute(op, args, kwargs):
         return op(*args, **kwargs)
     if has_input:
         _check(op, args, kwargs)
+    if not lands_here or op is aten._local_scalar_dense.default:
+        READS.append(op)
     host_args, host_kwargs = tree_map_only(Simulated, lambda tensor: tensor.host, (args, kwargs))
     result = op(*host_args, **host_kwargs | ({"device": torch.device("cpu")} if target else {}))
     if op.overloadpacket is aten.copy_:

@@ -9,6 +9,10 @@ import torch
 
 import ovsgt
 from ovsgt.core.scenes import TEST
+from ovsgt.data.photos import read_photo
+from ovsgt.detection.joined import join
+from ovsgt.detection.passes import PhotoPass
+from ovsgt.detection.sources import load_source
 from ovsgt.detection.store import Detections
 from ovsgt.encoders.text import TextEncoder, TextParams
 from ovsgt.graphs.batch import Batch
@@ -85,6 +89,19 @@ def prediction(space, dist, out):
     return [relation.score for graph in graphs for relation in graph.relations]
 
 
+def waits(space, dist, out):
+    """For one photo, of a detector and of the box head that is joined to it."""
+    params = detector_params(space.dataset.source["model"], **SMALL)
+    source, counts = join(load_source(params, dist.device), space.head), []
+    photo = PhotoPass(lambda: read_photo(space.folder / "images" / "test-000.png"))
+    for part in source.parts:
+        photo.through(part.backbone)
+        simulated.READS.clear()
+        part(photo)
+        counts.append(len(simulated.READS))
+    return counts
+
+
 def on(name, job, space, out):
     return job(space, Distributed(choose_device(name)), out / name)
 
@@ -110,6 +127,10 @@ def elsewhere():
 def test_the_device_gives_what_the_cpu_does(elsewhere, headed, tmp_path, job):
     found = elsewhere(on, simulated.NAME, job, headed, tmp_path)
     np.testing.assert_allclose(found, on("cpu", job, headed, tmp_path), rtol=0.02, atol=1e-4)
+
+
+def test_the_host_waits_once_for_each_source_s_boxes(elsewhere, headed, tmp_path):
+    assert elsewhere(on, simulated.NAME, waits, headed, tmp_path) == [1, 2]
 
 
 def test_a_removed_move_to_the_device_is_caught(elsewhere, trained, tmp_path):

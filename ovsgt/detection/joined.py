@@ -4,14 +4,13 @@ from functools import cached_property
 from typing import Any
 
 import torch
-from torch import Tensor
 from torchvision.ops import nms
 
 from ovsgt.detection.detr import MAX_QUERIES
 from ovsgt.detection.dinov2 import Dinov2
 from ovsgt.detection.head import BoxHead, HeadCard, HeadParams
 from ovsgt.detection.passes import PhotoPass
-from ovsgt.detection.source import NONE, BoxSource
+from ovsgt.detection.source import NONE, BoxSource, Found, on_host
 from ovsgt.detection.store import TrainedHead
 from ovsgt.runtime import files
 from ovsgt.runtime.backbone import Output
@@ -19,7 +18,6 @@ from ovsgt.runtime.code import logic_digest
 from ovsgt.runtime.device import autocast
 
 CANDIDATES = 1000  # Of the head's boxes. Suppression leaves enough of these.
-Found = tuple[Tensor, Tensor, Tensor]
 
 
 class JoinedSource(BoxSource):
@@ -30,6 +28,13 @@ class JoinedSource(BoxSource):
     ) -> None:
         self.detector, self.head, self.head_params = detector, head.to(device).eval(), params
         self.backbone = Dinov2(params, device)
+
+    @staticmethod
+    def of(detector: BoxSource | None, trained: TrainedHead, device: torch.device) -> JoinedSource:
+        assert trained.card
+        head = BoxHead(card := HeadCard(**trained.card), card.channels)
+        head.load(trained.weights)
+        return JoinedSource(detector, head, card, device)
 
     @property
     def parts(self) -> list[BoxSource]:
@@ -64,7 +69,7 @@ class JoinedSource(BoxSource):
         corners, scores, classes = map(
             torch.from_numpy, self.detector(photo) if self.detector else NONE
         )
-        return self.merge((own[0].cpu(), own[1].cpu(), own[2].cpu()), (corners, scores, classes))
+        return self.merge(on_host(own), (corners, scores, classes))
 
     def merge(self, own: Found, detected: Found | None = None) -> Found:
         """The detector's sure boxes, then the head's that repeat no earlier box."""
@@ -84,7 +89,5 @@ def join(detector: BoxSource, trained: TrainedHead) -> BoxSource:
     """The detector, with the box head if one was trained."""
     if trained.card is None:
         return detector
-    head = BoxHead(card := HeadCard(**trained.card), card.channels)
-    head.load(trained.weights)
-    beside = None if card.sure_detection is None else detector
-    return JoinedSource(beside, head, card, detector.backbone.device)
+    beside = None if trained.card["sure_detection"] is None else detector
+    return JoinedSource.of(beside, trained, detector.backbone.device)

@@ -31,6 +31,13 @@ class FoundBoxes(NamedTuple):
 
 
 NONE = FoundBoxes(np.empty((0, 4), np.float32), np.empty(0, np.float32), np.empty(0, np.int16))
+Found = tuple[Tensor, Tensor, Tensor]
+
+
+def on_host(found: Found) -> Found:
+    """In one copy, since the host waits for a GPU at each."""
+    table = torch.column_stack([part.float() for part in found]).cpu()
+    return table[:, :4].contiguous(), table[:, 4].contiguous(), table[:, 5].short()
 
 
 class BoxSource(ABC):
@@ -50,10 +57,10 @@ class BoxSource(ABC):
         return []
 
     @abstractmethod
-    def find(self, output: Output) -> tuple[Tensor, Tensor, Tensor]:
+    def find(self, output: Output) -> Found:
         """The fields of `FoundBoxes`, from one photo's output of the backbone."""
 
-    def look(self, photo: PhotoPass) -> tuple[Tensor, Tensor, Tensor]:
+    def look(self, photo: PhotoPass) -> Found:
         return self.find(photo.through(self.backbone))
 
     @property
@@ -75,8 +82,6 @@ class BoxSource(ABC):
 
     def __call__(self, photo: PhotoPass) -> FoundBoxes:
         def compute() -> Arrays:
-            corners, scores, classes = self.look(photo)
-            parts = corners.float(), scores.float(), classes.short()
-            return FoundBoxes(*(part.cpu().numpy() for part in parts))._asdict()
+            return FoundBoxes(*(part.numpy() for part in on_host(self.look(photo))))._asdict()
 
         return FoundBoxes(**photo.fetch(self.key, compute))

@@ -10,7 +10,6 @@ from safetensors.numpy import load_file
 from ovsgt.core import words
 from ovsgt.core.boxes import iou, scale
 from ovsgt.core.scenes import VALIDATION, Annotations
-from ovsgt.detection.head import BoxHead, HeadCard
 from ovsgt.detection.joined import JoinedSource
 from ovsgt.detection.passes import Passes
 from ovsgt.detection.store import TrainedHead
@@ -33,10 +32,7 @@ def starting_weights(folder: Path, revision: str, width: int) -> Arrays:
 
 def _fit(trained: TrainedHead, data: Annotations, passes: Passes) -> float:
     """The mean IoU of validation's annotated boxes with the nearest that a head finds."""
-    assert trained.card
-    head = BoxHead(card := HeadCard(**trained.card), card.channels)
-    head.load(trained.weights)
-    source = JoinedSource(None, head, card, passes.dist.device)
+    source = JoinedSource.of(None, trained, passes.dist.device)
     photos, nearest = words.lookup(data.photos, passes.photos.paths), [np.zeros(1)]
     for image in data.photographed(VALIDATION)[:PHOTOS]:
         true = data.take(image[None])
