@@ -19,7 +19,7 @@ from ovsgt.graphs.batch import Nodes
 from ovsgt.graphs.build import Graphs
 from ovsgt.runtime import files
 
-CPU_CHUNK_EDGES, GPU_CHUNK_EDGES = 10_000, 100_000
+CPU_CHUNK_EDGES, GPU_CHUNK_EDGES = 30_000, 100_000
 
 
 class Detected(NamedTuple):
@@ -138,7 +138,7 @@ class GraphDataset:
         )
 
     def chunks(self, graphs: np.ndarray, device_type: str) -> list[np.ndarray]:
-        """Split graphs into batches of about equal cost: cache-sized on a CPU, large on a GPU."""
+        """Split graphs into batches of about equal cost: larger on a GPU than on a CPU."""
         nodes = self.offsets[graphs + 1] - self.offsets[graphs]
         degree = np.minimum(nodes, self.graphs.neighbours.shape[1] or nodes)
         number = np.cumsum(nodes * degree + 50) // (
