@@ -135,7 +135,7 @@ def test_two_processes_detect_encode_and_score_each_image_once(origin, clone):
     outputs = [Path("data", name) for name in ("detections.h5", "features.h5")]
     for path in outputs:
         (clone / path).unlink()
-    project.edit(clone / "ovsgt" / "graphs" / "dataset.py", "= 10_000,", "= 200,")
+    project.edit(clone / "ovsgt" / "graphs" / "dataset.py", "= 30_000,", "= 200,")
     for stage in "detect", "encode", "evaluate":
         done = run(clone, sys.executable, "-m", f"stages.{stage}", OVSGT_PROCESSES="2")
         assert done.stdout.count("on cpu in fp32, as the first of 2 processes") == 1
