@@ -57,7 +57,7 @@ class BaselineScores:
         return self.baseline.highest[self.rows] + self.penalty
 
     def best(self, edges: Tensor) -> Tensor:
-        return self.ceiling()[edges]
+        return self.baseline.highest[self.rows[edges]] + self.penalty[edges]
 
     def of(self, edges: Tensor) -> Tensor:
         return self.baseline.log_p(self.rows[edges]) + self.penalty[edges, None]
